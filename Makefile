@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+PROTO := proto/envwire/v1/envwire.proto
+PROTO_OUT ?= client
+
+.PHONY: run test test-integration lint format proto lock install
+
+run: $(INSTALLED)
+	$(BIN)/envwire serve --config examples/catalogue.toml
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+test-integration: $(INSTALLED)
+	$(BIN)/pytest -m integration
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/buf lint proto
+	$(BIN)/buf format --diff --exit-code proto
+
+format: $(INSTALLED)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	$(BIN)/buf format --write proto
+
+# Code from the old generator loads on protobuf 4 to 7; only the new one types asyncio stubs rightly.
+proto: $(INSTALLED)
+	$(BIN)/uv tool run --quiet --python '>=3.10,<3.13' --from grpcio-tools==1.62.3 --with 'setuptools<81' \
+		python -W ignore -m grpc_tools.protoc -I proto --python_out=$(PROTO_OUT) --grpc_python_out=$(PROTO_OUT) $(PROTO)
+	$(BIN)/uv tool run --quiet --python $(BIN)/python --from grpcio-tools==1.86.1 --with mypy-protobuf==5.1.0 \
+		python -m grpc_tools.protoc -I proto --mypy_out=quiet:$(PROTO_OUT) --mypy_grpc_out=quiet:$(PROTO_OUT) $(PROTO)
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --all-extras --group dev --no-annotate \
+		--custom-compile-command 'make lock' pyproject.toml --output-file requirements.lock
+
+install: $(INSTALLED)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
+
+$(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock --editable .
+	touch $@

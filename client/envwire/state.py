@@ -1,0 +1,84 @@
+"""What a caller holds: states, the results of steps, and an environment's description."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from envwire.conversation import Observation, Tool
+from envwire.signals import SignalBundle
+
+
+@dataclass(frozen=True)
+class StateMetadata:
+    step: int
+    episode_id: str
+    task: int
+    is_terminal: bool = False
+    info: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class State:
+    """One point in one episode. It can be stepped any number of times, on any replica that has the key."""
+
+    observation: Observation
+    hidden: Any = field(repr=False, hash=False)
+    """The seal, as opaque bytes. In the inline runtime, the environment's plain value."""
+    metadata: StateMetadata
+    inline_seal: bytes | None = field(default=None, repr=False, compare=False)
+    """The seal, where `hidden` is the plain value."""
+
+    @property
+    def seal(self) -> bytes:
+        return self.inline_seal or self.hidden  # type: ignore[no-any-return]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, State):
+            return NotImplemented
+        # The seal stands for `hidden`, which may be an array, and for the history.
+        return (self.seal, self.metadata, self.observation) == (other.seal, other.metadata, other.observation)
+
+    def __hash__(self) -> int:
+        return hash(self.metadata)
+
+    def to_bytes(self) -> bytes:
+        """The state with its whole conversation, in a form that later releases can read."""
+        from envwire import storage
+
+        return storage.dump_state(self)
+
+    @staticmethod
+    def from_bytes(data: bytes) -> State:
+        """Read what `to_bytes` wrote. Raises `InvalidState` where it is damaged."""
+        from envwire import storage
+
+        return storage.load_state(data)
+
+
+@dataclass(frozen=True)
+class StepResult:
+    next_state: State
+    rewards: SignalBundle
+    terminated: bool = False
+    truncated: bool = False
+    success: bool | None = None
+    """Whether the task is solved; None where there is no such notion, or no verdict yet."""
+    info: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    @property
+    def done(self) -> bool:
+        return self.terminated or self.truncated
+
+
+@dataclass(frozen=True)
+class EnvironmentSpec:
+    name: str
+    version: str
+    num_tasks: int | None
+    """None where any number is a task."""
+    max_steps: int | None
+    signals: tuple[str, ...]
+    tools: tuple[Tool, ...]
+    branching: Literal["pure", "replay", "copy", "fork", "none"]
+    deterministic: bool

@@ -1,0 +1,1 @@
+"""The generated protocol messages and stubs. Run `make proto` to renew them."""

@@ -1,0 +1,1 @@
+"""The envwire server: a gateway in front of supervised pools of workers."""
