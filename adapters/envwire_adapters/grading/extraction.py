@@ -27,7 +27,7 @@ _HEADING = re.compile(
     r"|(?:step|part|case|solution|explanation|conclusion|summary|check|verification|note|result)s?\b)",
     re.IGNORECASE,
 )
-_BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
+_BLANK_LINE = re.compile(r"\r?\n[ \t\r]*\n")
 
 
 def without_reasoning(response: str) -> str:
@@ -40,7 +40,7 @@ def without_reasoning(response: str) -> str:
 
 
 def marked_answer(response: str) -> str | None:
-    """The last answer, outside reasoning, in `<answer>` tags, in `\\boxed{}`, or after `####` or `Answer:`."""
+    """The last answer, outside reasoning, in `<answer>` tags or `\\boxed{}`, or after `####` or `Answer:`."""
     return last_marked(without_reasoning(response))
 
 
@@ -88,6 +88,8 @@ def _split_reasoning(response: str) -> tuple[str, bool]:
 
 def _last_tagged(reply: str) -> tuple[str | None, int]:
     """The content of the last pair of answer tags that has any, and where the pair ends."""
+    if "</" not in reply:
+        return None, 0
     answer, end, start = None, 0, None
     for tag in _ANSWER_TAG.finditer(reply):
         if tag[1] and start is not None and (content := reply[start : tag.start()].strip()):
@@ -97,7 +99,7 @@ def _last_tagged(reply: str) -> tuple[str | None, int]:
 
 
 def _last_boxed(reply: str, start: int) -> tuple[str | None, int]:
-    """The last box after `start`, and where it ends. Boxes joined by "and", "or" or a comma are one answer."""
+    """The last box after `start`, and where it ends. Boxes joined by "and", "or" or "," are one answer."""
     if "\\" not in reply:
         return None, start
     parts: list[str] = []
@@ -152,6 +154,8 @@ def _last_labelled(reply: str, start: int) -> str | None:
         is_heading = mark[0] == "####" and (below.strip() or limit < len(reply)) and _HEADING.match(line)
         # A label alone on its line marks the paragraph below it.
         answer = line.strip() or _BLANK_LINE.split(below.strip(), maxsplit=1)[0]
+        if answer.count("**") == 1 and reply.endswith(("**", "**Final "), 0, position):
+            answer = answer.replace("**", "").strip()  # The emphasis began before the label.
         if answer and not is_heading:
             return answer
         limit = position

@@ -1,0 +1,79 @@
+"""Picks the number that a sentence gives as its answer. The gold has no say in which one that is."""
+
+from __future__ import annotations
+
+import re
+
+from envwire_adapters.grading.notation import formulas, without_dollars
+from envwire_adapters.grading.phrasing import DENIAL, HEDGE, sentences
+from envwire_adapters.grading.quantities import ARITHMETIC, NUMBER, as_quantity, read_quantity
+
+_DIGIT = re.compile(r"\d")
+_EXPONENT_OF_UNIT = re.compile(r"\b([cmk]?m|ft|in|units?)\^\{?[23]\}?")
+_CLAUSE_START = re.compile(r"(?<![<>!])=|[;:] |\b(?:but|so|thus|therefore)\b", re.IGNORECASE)
+# What may not touch a number that stands for itself.
+_TIED_BEFORE = re.compile(r"(?:[\w\\^/{\[\"']|\w\(|\d[:,.]|[-+*/^<>≤≥≠±√÷]=? ?|!= ?|\\[a-z]+ ?|\d to |\d )\Z")
+_TIED_AFTER = re.compile(r"[:,.]\d|!\W*\w|\ ?[+*^<>=\\÷]|\ ?[-/]\ ?[\d(]|\ to\ \$?\d|[}\]]")
+_BOUND = re.compile(r"\b(?:over|under|above|below|up to|between \S+ and) \Z", re.IGNORECASE)
+_UNIT_END = re.compile(r"(?<=.) |[\n,;:.!?()\"']")
+
+
+def last_number(reply: str) -> str | None:
+    """The last number or formula of a tidy reply, with its unit, unless the reply hedges or denies it."""
+    reply = _EXPONENT_OF_UNIT.sub(r"\1", reply)
+    sentence = next(filter(_DIGIT.search, reversed(sentences(reply))), None)
+    if sentence is None:
+        return None
+    for formula in formulas(sentence)[-1:]:
+        holds_last_digit = _DIGIT.search(formula[1]) and not _DIGIT.search(sentence, formula.end())
+        if holds_last_digit and not read_quantity(formula[1]):
+            return None if _is_withheld(sentence, formula) else formula[1]
+    sentence = without_dollars(sentence)
+    return _standing_alone(sentence, list(NUMBER.finditer(sentence))[-1])
+
+
+def only_number(answer: str, question: str) -> str | None:
+    """The one number in a tidy answer, leaving aside any that only repeat the question."""
+    answer = without_dollars(_EXPONENT_OF_UNIT.sub(r"\1", answer))
+    numbers = {as_quantity(number): number for number in NUMBER.finditer(answer)}
+    if len(numbers) > 1 and not HEDGE.search(answer):
+        repeated = {given[:2] for given in map(as_quantity, NUMBER.finditer(question)) if given}
+        numbers = {
+            value: number for value, number in numbers.items() if not value or value[:2] not in repeated
+        }
+        if not re.search(r"[A-Za-z]{2} [A-Za-z]{2}", answer):  # A list of numbers is no sentence.
+            return None
+    if len(numbers) != 1:
+        return None
+    return _standing_alone(answer, *numbers.values())
+
+
+def _standing_alone(text: str, number: re.Match[str]) -> str | None:
+    before, after = text[: number.start()][-40:], text[number.end() :][:40]
+    if _TIED_BEFORE.search(before.replace("\\approx", "=")) or _TIED_AFTER.match(after):
+        return None
+    neighbours = " ".join([*before.split()[-2:], *after.split()[:1]])
+    if ARITHMETIC.search(neighbours) or _BOUND.search(before) or after.startswith(" and a "):
+        return None
+    if _is_withheld(text, number):
+        return None
+    return number[0] + _unit(after)
+
+
+def _is_withheld(text: str, found: re.Match[str]) -> bool:
+    """Whether its clause denies what was found, or offers it as one of several."""
+    before, after = text[: found.start()], text[found.end() :]
+    words_before = _CLAUSE_START.split(before)[-1].split()[-4:]
+    if DENIAL.search(" ".join([*words_before, *after.split()[:2]])):
+        return True
+    if HEDGE.match(after.lstrip(" ,(")):
+        return True
+    if not HEDGE.search(" ".join(words_before)) or not (rivals := list(NUMBER.finditer(before))):
+        return False
+    # "120 minutes, or 2 hours" says one thing twice.
+    units = {_unit(before[rivals[-1].end() :]), _unit(after)}
+    return not (before.endswith(", or ") and len(units) == 2 and all(units))
+
+
+def _unit(after_number: str) -> str:
+    return _UNIT_END.split(after_number[:40], maxsplit=1)[0]
