@@ -35,7 +35,7 @@ def within_budget(function: Callable[..., Result], *args: Any, seconds: float = 
     """Return `function(*args)`, or raise `OverBudget` once it has used `seconds` of CPU time or 1 GiB.
 
     Waiting and importing are free, so neither load nor a cold start changes the outcome. The call runs in
-    another process: its result must pickle, and it has no use of the caller's sockets and pipes.
+    another process: its result must pickle, it has none of the caller's sockets and pipes, and no output.
 
     A function at the top level of a module keeps its helper, which is forked anew when the function's own
     module changes a global that it reads; pass anything else that varies as an argument. Any other callable,
@@ -222,11 +222,11 @@ def _reset_signals() -> None:
 
 
 def _drop_descriptors(keep: set[int]) -> None:
-    """Let go of all but plain files. The numbers stay taken, as inherited objects may yet close them."""
+    """Let go of all but open files. The numbers stay taken, as inherited objects may yet close them."""
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in set(map(int, os.listdir("/dev/fd"))) - keep:
         with suppress(OSError):  # The listing's own descriptor is gone by now.
-            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            if descriptor <= 2 or not stat.S_ISREG(os.fstat(descriptor).st_mode):
                 os.dup2(null, descriptor)
 
 
