@@ -1,6 +1,8 @@
 """envwire: every environment is a pure `step(state, action)`, on any replica."""
 
+from envwire.client import AsyncClient, Client
 from envwire.conversation import Action, Image, Observation, Tool, ToolCall, ToolResult
+from envwire.env import AsyncEnv, Env
 from envwire.environment import Environment, LiveEnvironment, TimeStep
 from envwire.errors import (
     EnvironmentFailed,
@@ -13,11 +15,16 @@ from envwire.errors import (
     Unavailable,
     WorkerCrashed,
 )
+from envwire.local import make
 from envwire.signals import RewardType, Signal, SignalBundle
 from envwire.state import EnvironmentSpec, State, StateMetadata, StepResult
 
 __all__ = [
     "Action",
+    "AsyncClient",
+    "AsyncEnv",
+    "Client",
+    "Env",
     "Environment",
     "EnvironmentFailed",
     "EnvironmentSpec",
@@ -42,4 +49,5 @@ __all__ = [
     "Unauthenticated",
     "Unavailable",
     "WorkerCrashed",
+    "make",
 ]

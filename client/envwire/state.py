@@ -26,6 +26,8 @@ class State:
     hidden: Any = field(repr=False, hash=False)
     """The seal, as opaque bytes. In the inline runtime, the environment's plain value."""
     metadata: StateMetadata
+    replica: str = field(default="", repr=False, compare=False)
+    """The address that made this state: a hint that saves replays."""
     inline_seal: bytes | None = field(default=None, repr=False, compare=False)
     """The seal, where `hidden` is the plain value."""
 
@@ -36,8 +38,8 @@ class State:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, State):
             return NotImplemented
-        # The seal stands for `hidden`, which may be an array, and for the history.
-        return (self.seal, self.metadata, self.observation) == (other.seal, other.metadata, other.observation)
+        # The seal stands for `hidden`, which may be an array, and for all metadata but `info`, which may vary.
+        return self.seal == other.seal and self.observation == other.observation
 
     def __hash__(self) -> int:
         return hash(self.metadata)

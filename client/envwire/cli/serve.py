@@ -1,0 +1,55 @@
+"""Serve environments over gRPC."""
+
+import argparse
+import shlex
+import sys
+from pathlib import Path
+
+from envwire import local
+from envwire.cli.arguments import add_options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ids", metavar="ID", nargs="*", help="such as gymnasium/FrozenLake-v1")
+    parser.add_argument("--config", metavar="FILE", type=Path, help="a TOML catalogue")
+    parser.add_argument(
+        "--listen", metavar="HOST:PORT", help="default 127.0.0.1:50051; port 0 takes a free one"
+    )
+    parser.add_argument("--workers", metavar="N", type=int, help="processes in each pool")
+    parser.add_argument("--timeout", metavar="SECONDS", type=float, help="for one reset or step")
+    parser.add_argument(
+        "--reveal",
+        action="store_true",
+        help="let callers open seals, and show what environments print and raise",
+    )
+    add_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    local.serve(
+        arguments.ids,
+        _announce,
+        options=dict(arguments.options),
+        catalogue=arguments.config,
+        listen=arguments.listen,
+        workers=arguments.workers,
+        timeout=arguments.timeout,
+        reveal=arguments.reveal,
+    )
+
+
+def _announce(address: str, names: list[str]) -> None:
+    print(f"listening on {address}", flush=True)
+    example = f"""
+Serving {", ".join(names)}. To step one, paste this into another terminal:
+
+{shlex.quote(sys.executable)} - <<'END'
+import envwire
+env = envwire.Client({address!r}).env({names[0]!r})
+state = env.reset(task=0, seed=1)
+print(state.observation.text)
+result = env.step(state, "1")
+print(result.next_state.observation.text, result.rewards.total, result.done)
+END
+"""
+    print(example, file=sys.stderr, flush=True)

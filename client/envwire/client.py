@@ -1,0 +1,147 @@
+"""Clients: the way to a server's environments, for callers that block and for asyncio."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+
+from envwire import hints
+from envwire.env import AsyncEnv, Env, result_of
+from envwire.errors import InvalidRequest
+from envwire.state import EnvironmentSpec
+from envwire.transport import forks
+from envwire.transport.requests import ListEnvironments, Request
+from envwire.transport.settings import Settings
+
+if TYPE_CHECKING:  # Workers import envwire, and must never import gRPC.
+    from envwire.transport.tasks import TaskConnection
+    from envwire.transport.threads import ThreadConnection
+
+
+class _Closeable(Protocol):
+    def close(self) -> None: ...
+
+
+Connection = TypeVar("Connection", bound=_Closeable)
+
+
+class _BaseClient(Generic[Connection]):
+    def __init__(
+        self, address: str | Sequence[str], *, token: str | None = None, retry_seconds: float = 60.0
+    ) -> None:
+        """Nothing connects until the first call.
+
+        Args:
+            address: `HOST:PORT`, `dns:///HOST:PORT` or `unix:PATH`; several as a list or with commas.
+            token: By default `ENVWIRE_TOKEN`.
+            retry_seconds: How long a call is retried while no server can take it, before `Unavailable`.
+        """
+        self.__setstate__(Settings.parse(address, token, retry_seconds))
+
+    def __getstate__(self) -> Settings:
+        return self._settings
+
+    def __setstate__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._connections: dict[Hashable, Connection] = {}
+        self._connecting = threading.Lock()
+        self._closed = False
+        weakref.finalize(self, _close_all, self._connections)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({','.join(self._settings.addresses)!r})"
+
+    def _connect(self, key: Hashable, connect: Callable[[Settings], Connection]) -> Connection:
+        forks.claim_grpc()
+        with self._connecting:
+            if self._closed:
+                raise InvalidRequest("the client is closed")
+            if key not in self._connections:
+                self._connections[key] = connect(self._settings)
+            return self._connections[key]
+
+    def _close(self) -> None:
+        self._closed = True
+        _close_all(self._connections)
+
+
+class Client(_BaseClient["ThreadConnection"]):
+    """A blocking client. Threads may share it, and their calls then share frames."""
+
+    def environments(self) -> list[EnvironmentSpec]:
+        """What the server offers."""
+        self.run([request := ListEnvironments()])
+        return list(result_of(request))
+
+    def env(self, name: str) -> Env:
+        return Env(self, _find(name, self.environments()))
+
+    def run(self, requests: Sequence[Request]) -> None:
+        connection = None if forks.inherited else self._connections.get(None)
+        (connection or self._connect(None, self._open)).run(requests)
+
+    def close(self) -> None:
+        self._close()
+
+    def _open(self, settings: Settings) -> ThreadConnection:
+        from envwire.transport.threads import ThreadConnection
+
+        return ThreadConnection(settings)
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncClient(_BaseClient["TaskConnection"]):
+    """A client for asyncio. The calls of all tasks share frames, and any event loop may use it."""
+
+    async def environments(self) -> list[EnvironmentSpec]:
+        """What the server offers."""
+        await self.run([request := ListEnvironments()])
+        return list(result_of(request))
+
+    async def env(self, name: str) -> AsyncEnv:
+        return AsyncEnv(self, _find(name, await self.environments()))
+
+    def run(self, requests: Sequence[Request]) -> Any:
+        loop = asyncio.get_running_loop()
+        connection = None if forks.inherited else self._connections.get(loop)
+        return (connection or self._connect(loop, self._open)).run(requests)
+
+    async def close(self) -> None:
+        connection = self._connections.get(asyncio.get_running_loop())
+        self._close()
+        if connection:
+            await connection.wait_closed()
+
+    def _open(self, settings: Settings) -> TaskConnection:
+        from envwire.transport.tasks import TaskConnection
+
+        for connection in list(self._connections.values()):
+            if connection.loop.is_closed():
+                del self._connections[connection.loop]
+        return TaskConnection(settings)
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+def _find(name: str, specs: list[EnvironmentSpec]) -> EnvironmentSpec:
+    named = {spec.name: spec for spec in specs}
+    if name not in named:
+        raise hints.unknown("environment", name, named)
+    return named[name]
+
+
+def _close_all(connections: dict[Hashable, Any]) -> None:
+    while connections and not forks.inherited:
+        connections.popitem()[1].close()

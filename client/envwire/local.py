@@ -1,0 +1,132 @@
+"""Environments on this machine: `make`, and what the command line needs of the server.
+
+This is the client's only way to the server's package, which needs the `server` extra.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from envwire import hints
+from envwire.client import Client
+from envwire.env import Env
+from envwire.errors import EnvironmentFailed, InvalidRequest
+from envwire.state import EnvironmentSpec, State, StepResult
+from envwire.transport.dispatcher import NEEDS_HISTORY, read_outcome
+from envwire.transport.requests import Request
+from envwire.transport.settings import Settings
+from envwire.v1 import envwire_pb2 as pb
+
+if TYPE_CHECKING:
+    from envwire.transport.threads import ThreadConnection
+
+
+def make(id: str, *, runtime: Literal["process", "inline"] = "process", **options: Any) -> Env:
+    """Start one environment, such as `gymnasium/FrozenLake-v1`, with these options.
+
+    The "process" runtime starts a private server, which ends with the env or with this process. "inline"
+    runs in this process, for debugging: `state.hidden` is the plain value, and nothing is supervised.
+    """
+    if runtime == "inline":
+        inline = _Inline(id, options)
+        return Env(inline, inline.spec, private=True)
+    if runtime != "process":
+        raise hints.unknown("runtime", str(runtime), ["process", "inline"])
+    client = _PrivateClient(id, options)
+    return Env(client, client.environments()[0], private=True)
+
+
+def serve(ids: Sequence[str], on_ready: Callable[[str, list[str]], None], **settings: Any) -> None:
+    with _server_extra():
+        from envwire_server.config import load_config
+        from envwire_server.gateway.server import serve
+    serve(load_config(ids, **settings), on_ready)
+
+
+def installed(adapter: str | None) -> list[str]:
+    """The installed adapters, or the ids that one of them has."""
+    with _server_extra():
+        from envwire_server.worker import adapters
+    return sorted(adapters.installed()) if adapter is None else adapters.ids(adapter)
+
+
+@contextlib.contextmanager
+def _server_extra() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise hints.install("server", error) from None
+
+
+class _PrivateClient(Client):
+    """A client with a server of its own. It pickles as its recipe, and the copy starts another when used."""
+
+    def __init__(self, id: str, options: dict[str, Any]) -> None:
+        with _server_extra():
+            from envwire_server.private import PrivateServer
+        self._recipe, self._server = (id, options), PrivateServer(id, options)
+        super().__init__(self._server.address)
+        self._stop_server = weakref.finalize(self, self._server.stop)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _PrivateClient, self._recipe
+
+    def close(self) -> None:
+        super().close()
+        self._stop_server()
+
+    def _open(self, settings: Settings) -> ThreadConnection:
+        self._server.launch()
+        from envwire.transport.threads import ThreadConnection  # Slow, so done while the server starts.
+
+        self._server.ensure_running()
+        return ThreadConnection(settings, revive=self._server.ensure_running)
+
+
+class _Inline:
+    """Hands requests to a stepper in this process, one at a time."""
+
+    _lock = threading.RLock()  # One for all, as the global random generators are.
+
+    def __init__(self, id: str, options: dict[str, Any]) -> None:
+        with _server_extra():
+            from envwire_server.inline import InlineWorker
+        self._recipe, self._worker = (id, options), InlineWorker(id, options)
+        self._stop_worker = weakref.finalize(self, self._worker.close)
+        self.spec: EnvironmentSpec = self._worker.spec
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Inline, self._recipe
+
+    def run(self, requests: Sequence[Request]) -> None:
+        with self._lock:
+            if not self._stop_worker.alive:
+                raise InvalidRequest("the env is closed")
+            for request in requests:
+                request.outcome = self._answer(request)
+
+    def close(self) -> None:
+        with self._lock:
+            self._stop_worker()
+
+    def _answer(self, request: Request) -> Any:
+        request.write(call := pb.Call())
+        reply, cause = self._worker.answer(call)
+        outcome = read_outcome(request, reply, "")
+        if outcome is NEEDS_HISTORY:
+            return self._answer(request)
+        if isinstance(outcome, State):
+            return self._opened(outcome)
+        if isinstance(outcome, StepResult):
+            return dataclasses.replace(outcome, next_state=self._opened(outcome.next_state))
+        if isinstance(outcome, EnvironmentFailed):
+            outcome.__cause__ = cause
+        return outcome
+
+    def _opened(self, state: State) -> State:
+        return dataclasses.replace(state, hidden=self._worker.reveal(state.seal), inline_seal=state.seal)

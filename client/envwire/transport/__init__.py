@@ -1,0 +1,1 @@
+"""Carries calls to servers: one core that does no I/O, driven by asyncio or by threads."""

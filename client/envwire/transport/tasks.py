@@ -1,0 +1,97 @@
+"""Drives the dispatcher from one asyncio event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import grpc
+
+from envwire.errors import EnvwireError, InvalidRequest
+from envwire.transport import channels
+from envwire.transport.dispatcher import Dispatcher, Lane
+from envwire.transport.requests import Request
+from envwire.transport.settings import Settings
+
+
+class TaskConnection:
+    def __init__(self, settings: Settings) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._metadata = settings.metadata
+        self._work = {address: asyncio.Event() for address in settings.addresses}
+        self._dispatcher = Dispatcher(
+            settings.addresses,
+            settings.retry_seconds,
+            wake=lambda lane: self._work[lane.address].set(),
+            call_later=self.loop.call_later,
+        )
+        self._tasks = [
+            self.loop.create_task(self._keep_open(lane)) for lane in self._dispatcher.lanes.values()
+        ]
+
+    async def run(self, requests: Sequence[Request]) -> None:
+        """Give each request its outcome."""
+        answered = self.loop.create_future()
+        self._dispatcher.submit(requests, lambda: answered.done() or answered.set_result(None))
+        try:
+            await answered
+        except asyncio.CancelledError:
+            self._dispatcher.cancel(requests)
+            raise
+
+    def close(self) -> None:
+        """Safe from any thread."""
+        with contextlib.suppress(RuntimeError):  # The loop is closed, and has ended the tasks.
+            self.loop.call_soon_threadsafe(self._stop)
+
+    async def wait_closed(self) -> None:
+        await asyncio.wait(self._tasks)
+
+    def _stop(self) -> None:
+        self._dispatcher.fail_all(InvalidRequest("the client was closed during the call"))
+        for task in self._tasks:
+            task.cancel()
+
+    async def _keep_open(self, lane: Lane) -> None:
+        async with grpc.aio.insecure_channel(lane.address, channels.OPTIONS) as channel:
+            open_stream: Any = channel.stream_stream(channels.STREAM)
+            while True:
+                error = await self._use(lane, open_stream(metadata=self._metadata))
+                await asyncio.sleep(self._dispatcher.closed(lane, error))
+
+    async def _use(self, lane: Lane, stream: Any) -> EnvwireError:
+        # The deadline cancels the stream, which a reader cannot tell from the cancellation of its task.
+        reader = self.loop.create_task(self._read(lane, stream))
+        opening = self.loop.call_later(channels.OPEN_SECONDS, lambda: lane.is_open or reader.cancel())
+        try:
+            await asyncio.wait([reader])
+        finally:
+            opening.cancel()
+            reader.cancel()
+            stream.cancel()
+        details = None if reader.cancelled() else await stream.details()
+        return channels.stream_error(lane.address, await stream.code(), details)
+
+    async def _read(self, lane: Lane, stream: Any) -> None:
+        with contextlib.suppress(grpc.RpcError):
+            if await stream.read() is grpc.aio.EOF:
+                return
+            self._dispatcher.opened(lane)
+            writer = self.loop.create_task(self._write(lane, stream))
+            try:
+                while (frame := await stream.read()) is not grpc.aio.EOF:
+                    self._dispatcher.received(lane, frame)
+            finally:
+                writer.cancel()
+
+    async def _write(self, lane: Lane, stream: Any) -> None:
+        work = self._work[lane.address]
+        with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):  # The reader reports the end.
+            while True:
+                work.clear()
+                if frame := self._dispatcher.next_frame(lane):
+                    await stream.write(frame)
+                else:
+                    await work.wait()

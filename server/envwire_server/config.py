@@ -1,0 +1,136 @@
+"""What to serve and how: the TOML catalogue and the command line, merged and checked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from envwire import InvalidRequest, hints, limits
+from envwire_server import keys
+from envwire_server.worker import adapters
+from envwire_server.worker.assignment import Assignment, Bounds, Entry
+
+Table = TypeVar("Table", bound=msgspec.Struct)
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Seconds = Annotated[float, msgspec.Meta(gt=0)]
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class EnvTable(msgspec.Struct):
+    id: str
+    options: dict[str, Any] = {}
+    pool: str | None = None
+
+
+class PoolTable(msgspec.Struct):
+    workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] = min(usable_cpus(), 8)
+    timeout: Seconds = 60.0
+    start_timeout: Seconds = 600.0
+    memory_mb: Count = 4096
+    max_episodes: Count | None = None
+    max_processes: Count = 256
+    idle_timeout: Seconds = 900.0
+
+    def bounds(self) -> Bounds:
+        return Bounds(
+            timeout=self.timeout,
+            memory_bytes=self.memory_mb * limits.MIB,
+            instances=self.max_episodes or max(20_000 // self.workers, 4096),
+            processes=self.max_processes,
+            idle_seconds=self.idle_timeout,
+        )
+
+
+class Catalogue(msgspec.Struct):
+    listen: str = "127.0.0.1:50051"
+    reveal: bool = False
+    envs: dict[str, Any] = {}
+    pools: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class PoolConfig:
+    name: str
+    workers: int
+    start_timeout: float
+    assignment: Assignment
+
+
+@dataclass(frozen=True)
+class Config:
+    listen: str
+    pools: list[PoolConfig]
+
+
+def load_config(
+    ids: Sequence[str],
+    *,
+    options: dict[str, Any] | None = None,
+    catalogue: Path | None = None,
+    listen: str | None = None,
+    workers: int | None = None,
+    timeout: float | None = None,
+    reveal: bool = False,
+) -> Config:
+    """The arguments are the command line's, and they win over the catalogue. `options` go to each of `ids`."""
+    file = _convert(_read(catalogue) if catalogue else {}, Catalogue, str(catalogue))
+    tables = {name: _convert(table, EnvTable, f"[envs.{name}]") for name, table in file.envs.items()}
+    folders = dict.fromkeys(tables, str(catalogue.resolve().parent)) if catalogue else {}
+    if options and not ids:
+        raise InvalidRequest("--option applies to ids on the command line; a catalogue has `options = {...}`")
+    for id in ids:
+        tables[id] = EnvTable(id, options or {})
+        folders.pop(id, None)
+    if not tables:
+        raise InvalidRequest(
+            "nothing to serve: give an id, as in `envwire serve gymnasium/FrozenLake-v1`, or --config"
+        )
+
+    masters, entries = keys.master_keys(), dict[str, list[Entry]]()
+    for name, table in tables.items():
+        adapter, _ = adapters.split(table.id)
+        entry = Entry(name, table.id, table.options, keys.derive(masters, adapter), folders.get(name))
+        entries.setdefault(table.pool or adapter, []).append(entry)
+    for name in file.pools:
+        if name not in entries and name not in adapters.installed():
+            raise hints.unknown("pool", name, entries)
+
+    overrides = {
+        key: value for key, value in {"workers": workers, "timeout": timeout}.items() if value is not None
+    }
+    _convert(overrides, PoolTable, "the command line")
+    pools = []
+    for name, members in entries.items():
+        pool = msgspec.structs.replace(
+            _convert(file.pools.get(name, {}), PoolTable, f"[pools.{name}]"), **overrides
+        )
+        assignment = Assignment(members, pool.bounds(), reveal or file.reveal)
+        pools.append(PoolConfig(name, pool.workers, pool.start_timeout, assignment))
+    return Config(listen or file.listen, pools)
+
+
+def _read(path: Path) -> Any:
+    try:
+        return msgspec.toml.decode(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InvalidRequest(f"cannot read the catalogue {path}: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InvalidRequest(f"the catalogue {path} is not valid TOML in UTF-8: {error}") from None
+
+
+def _convert(table: Any, kind: type[Table], where: str) -> Table:
+    for key in table if isinstance(table, dict) else ():
+        if key not in kind.__struct_fields__:
+            raise InvalidRequest(f"in {where}: {hints.unknown('setting', key, kind.__struct_fields__)}")
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise InvalidRequest(f"in {where}: {str(error).replace('`$.', '`')}") from None

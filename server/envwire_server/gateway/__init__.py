@@ -1,0 +1,1 @@
+"""The gRPC front: it admits calls, routes them to pools, and keeps nothing that it cannot lose."""

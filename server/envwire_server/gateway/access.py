@@ -1,0 +1,77 @@
+"""Who may call: loopback by default, and elsewhere only with a key and a token."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+import os
+import socket
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+
+from envwire import InvalidRequest
+from envwire.v1 import envwire_pb2 as pb
+from envwire_server.gateway.service import Context, abort
+from envwire_server.keys import MAKE_A_SECRET
+
+
+def token() -> str:
+    return os.environ.get("ENVWIRE_TOKEN", "").strip()
+
+
+def check_listen(address: str) -> None:
+    """Refuse an address that is malformed, taken, or open to others without a key and a token."""
+    if address.startswith("unix:"):
+        with socket.socket(socket.AF_UNIX) as probe:  # gRPC would unlink another server's socket.
+            if probe.connect_ex(address.removeprefix("unix:")) == 0:
+                raise InvalidRequest(f"cannot listen on {address}: it is already in use")
+        return
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise InvalidRequest(f"{address!r} is not an address to listen on: use HOST:PORT or unix:PATH")
+    if not _is_loopback(host) and not (os.environ.get("ENVWIRE_KEY") and token()):
+        raise InvalidRequest(
+            f"{host} can be reached from other machines, so ENVWIRE_KEY and ENVWIRE_TOKEN must be set. "
+            f"Make each with: {MAKE_A_SECRET}"
+        )
+    try:
+        family, _, _, _, target = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        socket.create_server(target, family=family).close()
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise InvalidRequest(
+            f"cannot listen on {address}: {reason}. Choose another with --listen; port 0 takes a free one."
+        ) from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class TokenCheck(grpc.aio.ServerInterceptor):
+    """Nothing but health answers a caller without the token."""
+
+    def __init__(self, token: str) -> None:
+        self._expected = f"Bearer {token}".encode()
+
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
+        details: grpc.HandlerCallDetails,
+    ) -> Any:
+        given = str(dict(details.invocation_metadata or ()).get("authorization", ""))
+        if details.method.startswith("/grpc.health.v1.") or hmac.compare_digest(
+            given.encode(), self._expected
+        ):
+            return await continuation(details)
+        return grpc.stream_stream_rpc_method_handler(_refuse)
+
+
+async def _refuse(requests: object, context: Context) -> None:
+    message = "the token is missing or wrong; set ENVWIRE_TOKEN to the server's"
+    await abort(context, pb.Error(kind=pb.ERROR_KIND_UNAUTHENTICATED, message=message))

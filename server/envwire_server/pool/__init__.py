@@ -1,0 +1,1 @@
+"""Pools of worker processes: starting them, feeding them, and containing their faults."""

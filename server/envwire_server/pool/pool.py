@@ -1,0 +1,105 @@
+"""Shares calls among a pool's workers: a live episode waits for its own, and any other call takes a free one."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+
+from envwire import EnvironmentFailed, Unavailable
+from envwire_server.config import PoolConfig
+from envwire_server.pool.job import Job, Traits
+from envwire_server.pool.output import Output
+from envwire_server.pool.supervisor import BATCH_CALLS, Supervisor
+
+_TICK_SECONDS = 0.002
+
+
+class Pool:
+    def __init__(self, config: PoolConfig, on_health: Callable[[], None]) -> None:
+        self.name, self.health_changed = config.name, on_health
+        output = Output(config.name, config.assignment.reveal)
+        self._workers = [Supervisor(config, output, self) for _ in range(config.workers)]
+        self._shared: deque[Job] = deque()
+        self._loop = asyncio.get_running_loop()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._tick: asyncio.TimerHandle | None = None
+        self._seen_running: dict[Supervisor, int] = {}
+
+    @property
+    def is_healthy(self) -> bool:
+        return not all(worker.failure for worker in self._workers)
+
+    async def start(self) -> list[Traits]:
+        """Returns once every worker is ready, or raises why one is not."""
+        starts = [self._loop.create_future() for _ in self._workers]
+        self._tasks = [
+            self._loop.create_task(w.run(start)) for w, start in zip(self._workers, starts, strict=True)
+        ]
+        await asyncio.gather(*starts)
+        first, *others = (worker.traits for worker in self._workers)
+        for traits in others:
+            for one, other in zip(first, traits, strict=True):
+                if one.fingerprint != other.fingerprint:
+                    raise EnvironmentFailed(f"two workers loaded different versions of {one.name!r}")
+        return first
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def place(self, job: Job) -> None:
+        """Queue a job. `dispatch` sends it."""
+        if job.episode is None:
+            self._shared.append(job)
+            return
+        worker = self._workers[job.episode % len(self._workers)]
+        if worker.failure is None:
+            worker.waiting.append(job)
+        elif sound := [worker for worker in self._workers if worker.failure is None]:
+            sound[job.episode % len(sound)].waiting.append(job)
+        else:
+            self._shared.append(job)
+
+    def dispatch(self) -> None:
+        for worker in self._workers:
+            worker.feed()
+        if self._shared:
+            self._share_out()
+        if self._tick is None:
+            self._tick = self._loop.call_later(_TICK_SECONDS, self._on_tick)
+
+    def _share_out(self) -> None:
+        free = [worker for worker in self._workers if worker.is_free]
+        while free and self._shared:
+            share = -(-len(self._shared) // len(free))
+            free.pop().send_from(self._shared, min(share, BATCH_CALLS))
+        while self._shared and not self.is_healthy:
+            reason = self._workers[0].failure
+            self._shared.popleft().fail(Unavailable(f"pool {self.name!r} has no worker: {reason}"))
+
+    def _on_tick(self) -> None:
+        self._tick, now = None, time.monotonic()
+        busy = [worker for worker in self._workers if worker.process and worker.process.jobs]
+        for worker in busy:
+            worker.inspect(now)
+        if busy:
+            self._relieve_stalled(busy)
+            self.dispatch()
+
+    def _relieve_stalled(self, busy: list[Supervisor]) -> None:
+        """Where a call has run for a whole tick, move half of the movable calls behind it to idle workers."""
+        seen, self._seen_running = self._seen_running, {w: w.process.running for w in busy if w.process}
+        if self._shared or not any(worker.is_free for worker in self._workers):
+            return
+        for worker, running in self._seen_running.items():
+            process = worker.process
+            if process is not None and running and running == seen.get(worker):
+                behind = [
+                    job for ticket, job in process.jobs.items() if ticket > running and job.episode is None
+                ]
+                for job in behind[len(behind) // 2 :]:
+                    process.take_back(job)
+                    self._shared.append(job)

@@ -1,0 +1,205 @@
+"""One worker process, as the gateway sees it. `envwire_server.worker.link` describes the connection."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgpack
+import psutil
+
+from envwire import values
+from envwire_server.launching import python_command
+from envwire_server.pool.job import Job
+from envwire_server.pool.output import Output
+from envwire_server.worker import link
+from envwire_server.worker.assignment import Assignment
+from envwire_server.worker.cache import private_memory
+
+_SECRETS = ("ENVWIRE_KEY", "ENVWIRE_TOKEN")
+_DEFAULTS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_TAIL_BYTES = 1000
+_PRINT_PAUSE_SECONDS = 0.01
+
+
+class WorkerProcess(asyncio.Protocol):
+    """`on_news` is called after replies were delivered."""
+
+    def __init__(self, assignment: Assignment, output: Output, on_news: Callable[[], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._assignment, self._output, self._on_news = assignment, output, on_news
+        self.loaded: asyncio.Future[Any] = self._loop.create_future()
+        self.gone: asyncio.Future[None] = self._loop.create_future()
+        self.jobs: dict[int, Job] = {}
+        """Those that it was sent and has not answered, by ticket."""
+        self.blocking_jobs = 0
+        self.tail = b""
+        """The last that it printed while loading."""
+        self._next_ticket = 1
+        self._unpacker = link.new_unpacker()
+        self._transport: asyncio.WriteTransport | None = None
+        self._spawn()
+
+    async def connect(self) -> None:
+        self._transport, _ = await self._loop.create_unix_connection(lambda: self, sock=self._socket)
+        self._transport.write(msgpack.packb(values.pack(self._assignment)))
+        self._watch_prints()
+
+    def send(self, jobs: Sequence[Job]) -> None:
+        assert self._transport is not None
+        first = self._next_ticket
+        for job in jobs:
+            job.process, job.ticket = self, self._next_ticket
+            self.jobs[job.ticket] = job
+            self.blocking_jobs += not job.traits.overlaps
+            self._next_ticket += 1
+        if not self._transport.is_closing():
+            self._transport.write(msgpack.packb((first, [job.call for job in jobs])))
+
+    def withdraw(self, ticket: int) -> None:
+        """Ask the worker to skip a call. It still answers the ticket, with or without a reply."""
+        self._board[link.withdrawal_cell(ticket)] = ticket
+
+    def take_back(self, job: Job) -> None:
+        """Withdraw a call that is harmless to run twice, to send it elsewhere."""
+        self.withdraw(job.ticket)
+        self.jobs[job.ticket], job.process = job.placeholder(), None
+
+    def collect(self) -> bool:
+        """Deliver the replies that are in the pipe. Returns whether it held anything."""
+        try:
+            data = os.read(self._pipe, link.PIPE_BYTES)
+        except BlockingIOError:
+            return False
+        self._unpacker.feed(data)
+        for ticket, payload in self._unpacker:
+            if ticket > 0:
+                job = self.jobs.pop(ticket)
+                self.blocking_jobs -= not job.traits.overlaps
+                if payload is not None:
+                    job.answer(payload)
+            elif ticket == link.LOG:
+                self._output.logged(payload)
+            else:
+                self.loaded.set_result(payload)
+        return bool(data)
+
+    @property
+    def running(self) -> int:
+        return self._board[link.RUNNING]
+
+    @property
+    def pulse(self) -> int:
+        return self._board[link.PULSE]
+
+    def memory(self) -> int:
+        try:
+            return private_memory(self._inspector)
+        except psutil.Error:
+            return 0
+
+    def check_alive(self) -> None:
+        """A process that the environment forked can hold the socket open after the worker's end."""
+        if self._popen.poll() is not None:
+            self.connection_lost(None)
+
+    def hang_up(self) -> None:
+        """Ask it to close its environments and exit."""
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.write_eof()
+
+    def kill(self) -> None:
+        with contextlib.suppress(psutil.Error):
+            for descendant in self._inspector.children(recursive=True):  # Some may have left the group.
+                with contextlib.suppress(psutil.Error):
+                    descendant.kill()
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._popen.pid, signal.SIGKILL)
+
+    async def dispose(self) -> str:
+        """End it with all that it started, deliver its last replies, and say how it ended."""
+        self.kill()
+        while (status := self._popen.poll()) is None:
+            await asyncio.sleep(0.002)
+        while self.collect():
+            pass
+        self._read_prints()
+        self._loop.remove_reader(self._prints)
+        for descriptor in (self._pipe, self._prints, self._lifeline):
+            os.close(descriptor)
+        self._prints = -1
+        if self._transport is not None:
+            self._transport.abort()
+        return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
+
+    def data_received(self, data: bytes) -> None:
+        if not self.gone.done():
+            self.collect()
+            self._on_news()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if not self.gone.done():
+            self.gone.set_result(None)
+
+    def _spawn(self) -> None:
+        self._socket, their_socket = socket.socketpair()
+        self._pipe, their_pipe = os.pipe()
+        self._prints, their_prints = os.pipe()
+        their_lifeline, self._lifeline = os.pipe()
+        os.set_blocking(self._pipe, False)
+        os.set_blocking(self._prints, False)
+        if sys.platform == "linux":
+            with contextlib.suppress(PermissionError):
+                fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, link.PIPE_BYTES)
+        with their_socket, tempfile.TemporaryFile() as board:
+            board.truncate(link.BOARD_BYTES)
+            self._board = link.open_board(board.fileno())
+            descriptors = (their_socket.fileno(), their_pipe, board.fileno(), their_lifeline)
+            self._popen = subprocess.Popen(
+                python_command("envwire_server.worker.main", *map(str, descriptors)),
+                stdin=subprocess.DEVNULL,
+                stdout=their_prints,
+                stderr=their_prints,
+                pass_fds=descriptors,
+                env=_environment(),
+                start_new_session=True,
+            )
+        for descriptor in (their_pipe, their_prints, their_lifeline):
+            os.close(descriptor)
+        self._inspector = psutil.Process(self._popen.pid)
+
+    def _watch_prints(self) -> None:
+        if self._prints >= 0:
+            self._loop.add_reader(self._prints, self._on_prints)
+
+    def _on_prints(self) -> None:
+        # Pausing slows an endless printer down, where reading on would take a core from everyone.
+        self._loop.remove_reader(self._prints)
+        if self._read_prints():
+            self._loop.call_later(_PRINT_PAUSE_SECONDS, self._watch_prints)
+
+    def _read_prints(self) -> bool:
+        """Returns whether there may be more."""
+        try:
+            data = os.read(self._prints, link.READ_BYTES)
+        except BlockingIOError:
+            return True
+        if data and (self.loaded.done() or self._assignment.reveal):
+            self._output.printed(data)
+        elif data:
+            self.tail = (self.tail + data)[-_TAIL_BYTES:]
+        return bool(data)
+
+
+def _environment() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    return _DEFAULTS | inherited | {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}

@@ -1,0 +1,222 @@
+"""Keeps one of a pool's workers running, and decides which call pays for a fault."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+from envwire import EnvironmentFailed, EnvwireError, wire
+from envwire.v1 import envwire_pb2 as pb
+from envwire_server.config import PoolConfig
+from envwire_server.pool.job import Job, Traits
+from envwire_server.pool.output import Output
+from envwire_server.pool.process import WorkerProcess
+from envwire_server.worker import failures
+
+BATCH_CALLS = 128
+_BATCH_BYTES = 2**20
+_MOST_JOBS = 4096
+_INSPECT_SECONDS = 0.05
+_LONGEST_BACKOFF_SECONDS = 10.0
+_CLOSE_SECONDS = 3.0
+
+
+class Owner(Protocol):
+    def dispatch(self) -> None:
+        """A worker may have room."""
+
+    def place(self, job: Job) -> None: ...
+
+    def health_changed(self) -> None: ...
+
+
+class Supervisor:
+    def __init__(self, config: PoolConfig, output: Output, owner: Owner) -> None:
+        self._config, self._bounds, self._output, self._owner = (
+            config,
+            config.assignment.bounds,
+            output,
+            owner,
+        )
+        self.process: WorkerProcess | None = None
+        """Set while it can take calls."""
+        self.failure: EnvwireError | None = None
+        """Why its last start failed."""
+        self.traits: list[Traits] = []
+        self.waiting: deque[Job] = deque()
+        self._suspects: deque[Job] = deque()
+        self._is_on_trial = False
+        self._verdict: tuple[int, Callable[[str], EnvwireError] | None] | None = None
+        self._pulse, self._pulse_time, self._next_inspection, self._baseline = 0, 0.0, 0.0, 0
+
+    @property
+    def is_free(self) -> bool:
+        process = self.process
+        return (
+            process is not None and not process.blocking_jobs and not self._suspects and not self._is_on_trial
+        )
+
+    async def run(self, started: asyncio.Future[None]) -> None:
+        """Until cancelled. If the first start fails, `started` gets the reason and there is no second."""
+        backoff = 0.1
+        while True:
+            try:
+                await self._live_once(started)
+                backoff = 0.1
+            except EnvwireError as error:
+                if not started.done():
+                    return started.set_exception(error)
+                self._output.logged(f"a worker failed to start, and is tried again in {backoff:g} s: {error}")
+                self.failure = error
+                self._owner.health_changed()
+                self._hand_back_waiting()
+                await asyncio.sleep(backoff)
+                backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
+
+    def feed(self) -> None:
+        """Send the calls that wait for this worker. Each suspect of a crash runs alone."""
+        process = self.process
+        if process is None:
+            return
+        self._is_on_trial = self._is_on_trial and bool(process.jobs)
+        while self._suspects and not process.jobs:
+            self._is_on_trial = self.send_from(self._suspects, 1)
+        while (
+            self.waiting and not self._suspects and not self._is_on_trial and len(process.jobs) < _MOST_JOBS
+        ):
+            self.send_from(self.waiting, BATCH_CALLS)
+
+    def send_from(self, queue: deque[Job], count: int) -> bool:
+        assert self.process is not None
+        batch: list[Job] = []
+        size = 0
+        while queue and len(batch) < count and size < _BATCH_BYTES:
+            job = queue.popleft()
+            if job.caller is not None:
+                batch.append(job)
+                size += len(job.call)
+        if batch:
+            if not self.process.jobs:
+                self._pulse_time = time.monotonic()
+            self.process.send(batch)
+        return bool(batch)
+
+    def inspect(self, now: float) -> None:
+        """Called often while the worker has calls: pass on finished replies, and look for faults."""
+        process = self.process
+        if process is None:
+            return
+        if process.collect() or process.pulse != self._pulse:
+            self._pulse, self._pulse_time = process.pulse, now
+        if now < self._next_inspection:
+            return
+        self._next_inspection = now + _INSPECT_SECONDS
+        process.check_alive()
+        running, stalled = process.running, now - self._pulse_time
+        if process.jobs and stalled > self._bounds.timeout:
+            self._condemn(running, lambda name: failures.timed_out(name, self._bounds.timeout))
+        elif process.memory() - self._baseline > self._bounds.memory_bytes:
+            # A call that has only just begun is more likely a bystander.
+            culprit = running if stalled >= _INSPECT_SECONDS / 5 else 0
+            self._condemn(culprit, lambda name: failures.out_of_memory(name, self._bounds.memory_bytes))
+
+    def _condemn(self, ticket: int, error_for: Callable[[str], EnvwireError]) -> None:
+        assert self.process is not None
+        process, self.process, self._verdict = self.process, None, (ticket, error_for)
+        process.kill()
+        process.connection_lost(None)
+
+    async def _live_once(self, started: asyncio.Future[None]) -> None:
+        try:
+            process = WorkerProcess(self._config.assignment, self._output, self._owner.dispatch)
+        except OSError as error:
+            raise EnvironmentFailed(f"cannot start a worker: {error}") from None
+        try:
+            await process.connect()
+            await self._await(process, self._config.start_timeout, process.loaded)
+            if process.loaded.done():
+                self._admit(process)
+                if not started.done():
+                    started.set_result(None)
+                await self._await(process, float("inf"))
+        except asyncio.CancelledError:
+            if process.loaded.done():
+                process.hang_up()
+                await self._await(process, _CLOSE_SECONDS)
+            raise
+        finally:
+            self.process, died = None, process.gone.done()
+            ending = await process.dispose()
+        if not process.loaded.done():
+            raise self._silent_failure(process, ending if died else None)
+        self._settle(process, ending)
+
+    async def _await(self, process: WorkerProcess, seconds: float, *others: asyncio.Future[object]) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            done, _ = await asyncio.wait([process.gone, *others], timeout=0.25, return_when="FIRST_COMPLETED")
+            if done:
+                process.collect()
+                return
+            process.check_alive()
+
+    def _admit(self, process: WorkerProcess) -> None:
+        error, environments = process.loaded.result()
+        if error:
+            raise wire.read_error(pb.Error.FromString(error))
+        traits = []
+        for encoded, overlaps, fingerprint in environments:
+            spec = pb.EnvironmentSpec.FromString(encoded)
+            traits.append(Traits(spec.name, spec, overlaps, spec.branching == pb.BRANCHING_NONE, fingerprint))
+        for old, new in zip(self.traits, traits, strict=False):
+            if old.fingerprint != new.fingerprint:
+                raise EnvironmentFailed(
+                    f"{new.name!r} has changed since the server started; restart the server"
+                )
+        self.traits, self.process, self.failure, self._baseline = traits, process, None, process.memory()
+        self._owner.health_changed()
+        self._owner.dispatch()
+
+    def _silent_failure(self, process: WorkerProcess, ending: str | None) -> EnvwireError:
+        ids = ", ".join(entry.id for entry in self._config.assignment.entries)
+        if ending is None:
+            seconds = self._config.start_timeout
+            return EnvironmentFailed(f"cannot load {ids} in {seconds:g} s; raise the pool's `start_timeout`")
+        last_words = process.tail.decode(errors="replace").strip().rpartition("\n")[2]
+        return EnvironmentFailed(f"cannot load {ids}: the worker ended ({ending}). {last_words}".strip())
+
+    def _settle(self, process: WorkerProcess, ending: str) -> None:
+        """Fail the call that is known to be guilty, and send the others again."""
+        ticket, error_for = self._verdict or (process.running, None)
+        self._verdict, self._is_on_trial = None, False
+        running = process.jobs.get(ticket)
+        cause = error_for(running.traits.name) if error_for and running else ending
+        self._output.logged(f"a worker is restarted: {cause}")
+        for job in process.jobs.values():
+            job.process = None
+            # With no call on the thread, a task that one of the overlapping calls began may be the cause.
+            is_suspect = job is running or (running is None and job.traits.overlaps)
+            job.crashes += is_suspect
+            if is_suspect and (job.crashes > 1 or job.traits.runs_once or (error_for and job is running)):
+                job.fail(
+                    error_for(job.traits.name) if error_for else failures.crashed(job.traits.name, ending)
+                )
+            elif is_suspect:
+                self._suspects.append(job)
+            else:
+                if job.traits.runs_once and job.traits.overlaps:
+                    job.call += _RESENT
+                self._owner.place(job)
+        self._owner.dispatch()
+
+    def _hand_back_waiting(self) -> None:
+        jobs, self._suspects, self.waiting = [*self._suspects, *self.waiting], deque(), deque()
+        for job in jobs:
+            self._owner.place(job)
+        self._owner.dispatch()
+
+
+_RESENT = pb.Call(resent=True).SerializeToString()  # Appending to a message sets the field.

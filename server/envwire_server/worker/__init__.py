@@ -1,0 +1,1 @@
+"""What runs beside environment code: stepping, sealing and branching. It never imports gRPC."""

@@ -1,0 +1,54 @@
+"""Words an environment's failures, without giving away what it hides."""
+
+import logging
+import os
+import traceback
+
+from envwire import EnvironmentFailed, EnvwireError, StepTimeout, WorkerCrashed, limits
+
+log = logging.getLogger("envwire.worker")
+
+
+class ProcessDied(Exception):
+    """An episode's process is gone. That may not be this call's doing, so the call is tried once more."""
+
+
+def timed_out(name: str, timeout: float) -> StepTimeout:
+    return StepTimeout(
+        f"{name!r} did not answer in {timeout:g} s; raise its pool's `timeout` if it needs longer"
+    )
+
+
+def crashed(name: str, how: str) -> WorkerCrashed:
+    return WorkerCrashed(f"{name!r} took its process down ({how})")
+
+
+def out_of_memory(name: str, memory_bytes: int) -> WorkerCrashed:
+    return WorkerCrashed(
+        f"{name!r} used more than {memory_bytes // limits.MIB} MiB of memory; "
+        "raise its pool's `memory_mb` if it needs more"
+    )
+
+
+def typed(name: str, error: BaseException, reveal: bool) -> EnvwireError:
+    """What the caller is told. An exception's message and source lines may hold ground truth."""
+    if isinstance(error, EnvwireError):
+        return error
+    advice = "" if reveal else "; `envwire serve --reveal` shows its message"
+    failure = EnvironmentFailed(f"{name!r} raised {describe(error, in_full=reveal)}{advice}")
+    log.error("%s", failure, exc_info=error if reveal else None)
+    return failure
+
+
+def is_environments_own(error: BaseException) -> bool:
+    """Whether environment code raised this, as opposed to being interrupted or meeting an outage."""
+    if isinstance(error, EnvwireError):
+        return type(error) is EnvironmentFailed
+    return isinstance(error, Exception) and not isinstance(error, ProcessDied)
+
+
+def describe(error: BaseException, *, in_full: bool) -> str:
+    """Its type and where it was raised, and `in_full` its message too."""
+    frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+    place = f"{os.path.basename(frame.f_code.co_filename)}:{line}"
+    return f"{type(error).__name__}{f': {error}' if in_full else ''} (at {place})"

@@ -1,0 +1,47 @@
+"""How a gateway and a worker talk.
+
+- A socket carries batches of calls to the worker, each call under a ticket, and a bell back.
+- A pipe carries each reply as soon as it exists. The gateway does not wake for it: it reads the pipe when the
+  bell ends a batch, and on a timer. So replies travel in bulk, yet a slow or fatal call holds none back.
+- A shared board says which call is running, even while that call holds the GIL.
+"""
+
+from __future__ import annotations
+
+import mmap
+from typing import Any
+
+import msgpack
+
+from envwire import limits
+from envwire.v1 import envwire_pb2 as pb
+
+# The tickets of the pipe's records that are not replies.
+LOADED, LOG = -1, -2
+NOBODY = 0
+
+# The board's cells: the running ticket, a count that rises with any progress, then the withdrawn tickets.
+RUNNING, PULSE, _WITHDRAWN = 0, 1, 2
+_WITHDRAWN_CELLS = 16_384
+BOARD_BYTES = 8 * (_WITHDRAWN + _WITHDRAWN_CELLS)
+
+READ_BYTES = PIPE_BYTES = 256 * 1024
+
+
+def address_of(call: pb.Call, kind: str) -> pb.State | pb.ResetRequest | pb.ScoreRequest:
+    """The part of a call that names its environment and episode."""
+    request = getattr(call, kind)
+    return request if kind in ("reset", "score") else request.state  # type: ignore[no-any-return]
+
+
+def open_board(descriptor: int) -> memoryview:
+    return memoryview(mmap.mmap(descriptor, BOARD_BYTES)).cast("q")
+
+
+def withdrawal_cell(ticket: int) -> int:
+    """The cell that holds this ticket once its call is not wanted. A collision only wastes work."""
+    return _WITHDRAWN + ticket % _WITHDRAWN_CELLS
+
+
+def new_unpacker() -> Any:
+    return msgpack.Unpacker(max_buffer_size=2 * limits.MESSAGE_BYTES, read_size=READ_BYTES)

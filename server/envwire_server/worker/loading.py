@@ -1,0 +1,153 @@
+"""Turns a catalogue entry into an environment that is ready to step."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import operator
+import os
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from envwire import (
+    Environment,
+    EnvironmentFailed,
+    EnvironmentSpec,
+    EnvwireError,
+    InvalidRequest,
+    LiveEnvironment,
+    hints,
+    values,
+)
+from envwire_server.worker import adapters, failures
+from envwire_server.worker.assignment import Entry
+from envwire_server.worker.seal import chain
+
+_BRANCHINGS = ("replay", "copy", "fork", "none")
+_GLOBAL_RANDOM = (True, False, "random", "numpy")
+
+
+class Blueprint:
+    """A loaded environment. The prototype serves a pure one's every episode, and describes a live one."""
+
+    def __init__(self, entry: Entry, run_async: Callable[[Coroutine[Any, Any, Any]], object]) -> None:
+        adapter, name = adapters.split(entry.id)
+        if entry.folder and adapter == "python" and entry.folder not in sys.path:
+            sys.path.insert(0, entry.folder)
+        self._factory = adapters.find(adapter, _resolve(name, entry.folder))
+        self._options = {key: _resolve(value, entry.folder) for key, value in entry.options.items()}
+        self._has_mutable_options = any(isinstance(v, list | dict | set) for v in self._options.values())
+        defaults = _check_options(self._factory, self._options)
+        self.shared: dict[str, Any] = {}
+        self.prototype = env = self.create()
+        if not isinstance(env, Environment | LiveEnvironment):
+            raise InvalidRequest(f"{type(env).__name__} must subclass envwire.Environment or LiveEnvironment")
+
+        before = {key: (value, _size(value)) for key, value in vars(env).items()}
+        if inspect.iscoroutine(pending := env.setup()):
+            run_async(pending)
+        self.shared = {
+            key: value
+            for key, value in vars(env).items()
+            if key not in before or before[key][0] is not value or before[key][1] != _size(value)
+        }
+        self.is_async = any(map(inspect.iscoroutinefunction, (env.reset, env.step, env.close)))
+        self.spec = _describe(entry.name, env)
+        identity = env.identity()
+        if identity is None:
+            identity = [entry.id, sorted(item for item in entry.options.items() if item[0] not in defaults)]
+        self.fingerprint = chain(b"", _stable_bytes([adapter, self.spec.version, identity]))
+
+    def create(self) -> Any:
+        env = self._factory(
+            **(_copy_containers(self._options) if self._has_mutable_options else self._options)
+        )
+        if self.shared:
+            vars(env).update(self.shared)
+        return env
+
+    def deep_copy(self, value: Any) -> Any:
+        """A copy that shares only what `setup` made."""
+        return copy.deepcopy(value, {id(shared): shared for shared in self.shared.values()})
+
+
+def load(entry: Entry, run_async: Callable[[Coroutine[Any, Any, Any]], object]) -> Blueprint:
+    """Raises an `EnvwireError` that names the environment and the reason."""
+    try:
+        return Blueprint(entry, run_async)
+    except EnvwireError as error:
+        raise type(error)(f"cannot load {entry.id}: {error}") from None
+    except (Exception, SystemExit) as error:
+        raise EnvironmentFailed(
+            f"cannot load {entry.id}: {failures.describe(error, in_full=True)}"
+        ) from error
+
+
+def _size(value: object) -> int | None:
+    """Tells that `setup` filled a container in place."""
+    return len(value) if isinstance(value, list | dict | set) else None
+
+
+def _resolve(value: Any, folder: str | None) -> Any:
+    """A text that names a file or folder beside the catalogue, as a full path."""
+    if folder and isinstance(value, str) and ("/" in value or "." in value.strip(".")):
+        path = os.path.join(folder, value)
+        return path if os.path.exists(path) else value
+    return value
+
+
+def _check_options(factory: Callable[..., Any], options: dict[str, Any]) -> set[str]:
+    """Refuse unknown and missing options. Returns the names of those that only repeat their default."""
+    parameters = inspect.signature(factory).parameters.values()
+    named = {p.name: p for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    for name in options:
+        if name not in named and not takes_any:
+            raise hints.unknown("option", name, named)
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in options:
+            raise InvalidRequest(f"the option {name!r} is required")
+    return {
+        name for name, value in options.items() if name in named and repr(value) == repr(named[name].default)
+    }
+
+
+def _copy_containers(value: Any) -> Any:
+    """An episode that changes a list from its options must not change it for the others."""
+    if type(value) is dict:
+        return {key: _copy_containers(item) for key, item in value.items()}
+    if type(value) in (list, set):
+        return type(value)(map(_copy_containers, value))
+    return value
+
+
+def _describe(name: str, env: Environment[Any] | LiveEnvironment) -> EnvironmentSpec:
+    if isinstance(env, LiveEnvironment):
+        if env.branching not in _BRANCHINGS:
+            raise hints.unknown("branching", str(env.branching), _BRANCHINGS)
+        if env.global_random not in _GLOBAL_RANDOM:
+            raise hints.unknown("global_random", str(env.global_random), map(str, _GLOBAL_RANDOM))
+    return EnvironmentSpec(
+        name=name,
+        version=str(env.version),
+        num_tasks=_count("num_tasks", env.num_tasks, 2**64),
+        max_steps=_count("max_steps", env.max_steps, 2**32),
+        signals=tuple(getattr(signal, "name", signal) for signal in env.signals),
+        tools=tuple(env.tools),
+        branching=env.branching if isinstance(env, LiveEnvironment) else "pure",
+        deterministic=bool(env.deterministic),
+    )
+
+
+def _count(name: str, value: int | None, limit: int) -> int | None:
+    if value is not None and not 0 < operator.index(value) < limit:
+        raise InvalidRequest(f"{name} is {value}; it must be None, or from 1 to {limit - 1}")
+    return value and int(value)
+
+
+def _stable_bytes(identity: object) -> bytes:
+    try:
+        return values.pack(identity)
+    except values.Unpackable:  # Only inline, where options can be any object.
+        return repr(identity).encode()

@@ -1,0 +1,263 @@
+"""A worker process: takes calls from the gateway and runs them on its main thread."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import fcntl
+import functools
+import gc
+import logging
+import os
+import resource
+import select
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Coroutine, Iterator
+from typing import Any
+
+import msgpack
+
+from envwire import EnvwireError, values, wire
+from envwire.v1 import envwire_pb2 as pb
+from envwire_server.worker import failures, link
+from envwire_server.worker.link import NOBODY, PULSE, RUNNING, withdrawal_cell
+from envwire_server.worker.pace import TO_EVENT_LOOP
+from envwire_server.worker.stepper import Stepper
+
+Work = Coroutine[Any, Any, Any]
+
+_LOOP_SECONDS = 0.05  # The longest that the event loop runs before the worker shows a pulse.
+_IDLE_SECONDS = 0.2
+_TICKET = contextvars.ContextVar("ticket", default=NOBODY)
+
+
+class Worker:
+    may_fork = True
+
+    def __init__(self, socket: int, pipe: int, board: int) -> None:
+        self._socket, self._pipe, self._board = socket, pipe, link.open_board(board)
+        self._poller = select.poll()
+        self._poller.register(socket, select.POLLIN)
+        self._unpacker, self._pack = link.new_unpacker(), msgpack.Packer().pack
+        self._paused: deque[tuple[int, Work]] = deque()
+        self._tasks: dict[asyncio.Task[Any], int] = {}
+        self._has_news = False
+        self._detached = False
+
+    def serve(self) -> None:
+        """Until the gateway closes the socket."""
+        stepper, next_sweep = self._load(), 0.0
+        if stepper is None:
+            return
+        with contextlib.suppress(EOFError, ConnectionError):
+            while True:
+                for first_ticket, calls in self._unpacker:
+                    for ticket, call in enumerate(calls, first_ticket):
+                        self._drive(ticket, stepper.answer(pb.Call.FromString(call)))
+                    self._ring()
+                if self._paused:
+                    self._drive(*self._paused.popleft())
+                    self._ring()
+                if time.monotonic() > next_sweep:
+                    next_sweep = time.monotonic() + _IDLE_SECONDS
+                    stepper.cache.drop_idle()
+                    self._cancel_withdrawn()
+                for chore in stepper.chores():
+                    self._drive(NOBODY, chore)
+                self._receive()
+        self._finish(stepper)
+
+    def run_async(self, work: Work) -> object:
+        return self._loop.run_until_complete(work)
+
+    @contextlib.contextmanager
+    def announce(self) -> Iterator[None]:
+        if not self._detached:
+            self._board[RUNNING] = _TICKET.get()
+            self._board[PULSE] += 1
+        try:
+            yield
+        finally:
+            if not self._detached:
+                self._board[RUNNING] = NOBODY
+
+    def detach(self) -> None:
+        if not self._detached:
+            self._detached = True
+            os.close(self._socket)
+            os.close(self._pipe)
+
+    def failed(self, cause: BaseException) -> None:
+        pass
+
+    def send_log(self, text: str) -> None:
+        if self._detached or threading.current_thread() is not threading.main_thread():
+            print(text, file=sys.stderr)
+        else:
+            self._send(link.LOG, wire.valid_text(text))
+
+    @functools.cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.new_event_loop()
+
+    def _load(self) -> Stepper | None:
+        while (assignment := next(self._unpacker, None)) is None:
+            self._read_socket()
+        try:
+            stepper = Stepper(values.unpack(assignment), self)
+        except EnvwireError as error:
+            self._send(link.LOADED, [wire.write_error(error).SerializeToString(), []])
+            self._ring()
+            return None
+        gc.freeze()  # Libraries and data are here to stay, so collections need not walk them.
+        stepper.cache.watch_memory()
+        loaded = [
+            [
+                wire.write_spec(served.spec).SerializeToString(),
+                served.pace.overlaps,
+                served.blueprint.fingerprint,
+            ]
+            for served in stepper.served.values()
+        ]
+        self._send(link.LOADED, [None, loaded])
+        self._ring()
+        return stepper
+
+    def _drive(self, ticket: int, work: Work) -> None:
+        """Run a call until it is answered, pauses, or moves to the event loop."""
+        board = self._board
+        board[RUNNING] = ticket
+        board[PULSE] += 1
+        reply = None
+        try:
+            if ticket and board[withdrawal_cell(ticket)] == ticket:
+                work.close()
+            elif work.send(None) is TO_EVENT_LOOP:
+                return self._start_task(ticket, work)
+            else:
+                return self._paused.append((ticket, work))
+        except StopIteration as finished:
+            reply = finished.value
+        finally:
+            board[RUNNING] = NOBODY
+        return self._send(ticket, reply) if ticket else None
+
+    def _start_task(self, ticket: int, work: Work) -> None:
+        token = _TICKET.set(ticket)
+        task = self._loop.create_task(work)
+        _TICKET.reset(token)
+        task.add_done_callback(self._task_done)
+        self._tasks[task] = ticket
+
+    def _task_done(self, task: asyncio.Task[Any]) -> None:
+        if ticket := self._tasks.pop(task):
+            if not task.cancelled() and task.exception():
+                os.abort()  # A fault of ours. Asyncio would only log it, and the call would never end.
+            self._send(ticket, None if task.cancelled() else task.result())
+            self._loop.stop()  # After the tasks that are ready now, so that one bell serves them all.
+
+    def _receive(self) -> None:
+        """Wait for calls, unless there is other work."""
+        self._board[PULSE] += 1
+        wait = 0.0 if self._paused else _IDLE_SECONDS
+        if "_loop" in vars(self):
+            self._run_loop(min(wait, _LOOP_SECONDS))
+            wait = 0.0
+        if self._poller.poll(wait * 1000):
+            self._read_socket()
+
+    def _run_loop(self, seconds: float) -> None:
+        self._loop.add_reader(self._socket, self._loop.stop)
+        timer = self._loop.call_later(seconds, self._loop.stop)
+        self._loop.run_forever()
+        timer.cancel()
+        self._ring()
+
+    def _cancel_withdrawn(self) -> None:
+        for task, ticket in self._tasks.items():
+            if ticket and self._board[withdrawal_cell(ticket)] == ticket:
+                task.cancel()
+
+    def _read_socket(self) -> None:
+        data = os.read(self._socket, link.READ_BYTES)
+        if not data:
+            raise EOFError
+        self._unpacker.feed(data)
+
+    def _send(self, ticket: int, payload: object) -> None:
+        record = self._pack((ticket, payload))
+        while True:
+            self._has_news = True
+            try:
+                written = os.write(self._pipe, record)
+            except BlockingIOError:
+                written = 0
+            if written == len(record):
+                return
+            record = memoryview(record)[written:]
+            self._ring()
+            select.select([], [self._pipe], [])
+
+    def _ring(self) -> None:
+        if self._has_news:
+            self._has_news = False
+            os.write(self._socket, b"\0")
+
+    def _finish(self, stepper: Stepper) -> None:
+        for _, work in self._paused:
+            work.close()
+        self._tasks = dict.fromkeys(self._tasks, NOBODY)
+        for task in self._tasks:
+            task.cancel()
+        self._await_tasks()
+        for chore in stepper.last_chores():
+            self._drive(NOBODY, chore)
+        self._await_tasks()
+
+    def _await_tasks(self) -> None:
+        if self._tasks:
+            self._loop.remove_reader(self._socket)
+            self._loop.run_until_complete(asyncio.wait(list(self._tasks)))
+
+
+class _ToGateway(logging.Handler):
+    """The worker's own log, apart from what environments print, which may hold ground truth."""
+
+    def __init__(self, worker: Worker) -> None:
+        super().__init__()
+        self._worker = worker
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._worker.send_log(self.format(record))
+
+
+def main() -> None:
+    socket, pipe, board, lifeline = descriptors = [int(argument) for argument in sys.argv[1:]]
+    del sys.argv[1:]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    os.set_blocking(pipe, False)
+    _die_with_gateway(lifeline)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would hold keys and answers.
+    worker = Worker(socket, pipe, board)
+    failures.log.addHandler(_ToGateway(worker))
+    failures.log.propagate = False
+    worker.serve()
+    sys.stdout.flush()
+    os._exit(0)  # Threads that an environment left running must not hold the process.
+
+
+def _die_with_gateway(lifeline: int) -> None:
+    """Have Linux kill this process group when the gateway's end of the pipe closes, whatever holds the GIL."""
+    if sys.platform == "linux":
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)

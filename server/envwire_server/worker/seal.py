@@ -1,0 +1,112 @@
+"""The seal: all that the server trusts about a state, encrypted and authenticated.
+
+On the wire it is a format byte, a key id, a nonce, and AES-256-GCM-SIV ciphertext.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+
+import msgpack
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
+
+from envwire import InvalidState
+from envwire_server.worker.assignment import SealKey
+
+KEY_ID_BYTES = 4
+_FORMAT = b"\x01"
+_HEADER_BYTES = len(_FORMAT) + KEY_ID_BYTES
+_NONCE_BYTES = 12
+_HASH_BYTES = 16
+_BLOCK_BYTES = 64  # Hidden values are padded to this, so that a seal's size does not tell an answer's length.
+
+
+def chain(previous: bytes, data: bytes) -> bytes:
+    return sha256(previous + data).digest()[:_HASH_BYTES]
+
+
+@dataclass(slots=True)
+class Position:
+    """An opened seal. Its size does not grow with the episode."""
+
+    episode_id: str
+    task: int
+    seed: int
+    actions: bytes
+    """A rolling hash of the environment, the episode and its actions, which names this state."""
+    results: bytes = b""
+    """A rolling hash of what a live environment answered, which a replay must reproduce."""
+    step: int = 0
+    history_bytes: int = 0
+    ended: bool = False
+    hidden: bytes = b""
+
+    @classmethod
+    def first(cls, fingerprint: bytes, episode_id: str, task: int, seed: int) -> Position:
+        return cls(episode_id, task, seed, chain(fingerprint, f"{task} {seed} {episode_id}".encode()))
+
+    def after(self, action: bytes) -> Position:
+        """The next position, before the environment's answer is recorded in it."""
+        return Position(
+            self.episode_id,
+            self.task,
+            self.seed,
+            chain(self.actions, action),
+            self.results,
+            self.step + 1,
+            self.history_bytes + len(action),
+        )
+
+
+class Sealer:
+    """Seals with the first key, and opens with any."""
+
+    def __init__(self, keys: Sequence[SealKey], name: str, fingerprint: bytes) -> None:
+        self._ciphers = {_FORMAT + key.id: AESGCMSIV(key.secret) for key in keys}
+        self._header, self._cipher = next(iter(self._ciphers.items()))
+        self._name, self._fingerprint = name, fingerprint
+        self._pack = msgpack.Packer().pack
+
+    def seal(self, at: Position) -> bytes:
+        padding = bytes(-len(at.hidden) % _BLOCK_BYTES)
+        fields = (
+            at.episode_id,
+            at.task,
+            at.seed,
+            at.actions,
+            at.results,
+            at.step,
+            at.history_bytes,
+            at.ended,
+        )
+        plaintext = self._pack((self._fingerprint, padding, *fields, at.hidden))
+        # The hash repeats only where the same state is made again, and GCM-SIV is built to bear that.
+        nonce = at.actions[:_NONCE_BYTES]
+        return self._header + nonce + self._cipher.encrypt(nonce, plaintext, self._header)
+
+    def open(self, seal: bytes) -> Position:
+        header, start = seal[:_HEADER_BYTES], _HEADER_BYTES + _NONCE_BYTES
+        cipher = self._ciphers.get(header)
+        if cipher is None and len(seal) > start and header.startswith(_FORMAT):
+            raise InvalidState(
+                "the state was sealed with another key, or was changed; "
+                "give every replica the ENVWIRE_KEY of the server that made it"
+            )
+        try:
+            if cipher is None:
+                raise InvalidTag
+            plaintext = cipher.decrypt(seal[_HEADER_BYTES:start], seal[start:], header)
+        except (InvalidTag, ValueError):
+            raise InvalidState(
+                f"the state's seal was changed or cut, or is not from {self._name!r}; pass a state back as you got it"
+            ) from None
+        fingerprint, _padding, *fields = msgpack.unpackb(plaintext)
+        if fingerprint != self._fingerprint:
+            raise InvalidState(
+                f"the state is from another environment, or from another version of {self._name!r} "
+                "(other options, data or declared version); serve that version, or reset"
+            )
+        return Position(*fields)

@@ -1,0 +1,155 @@
+"""Answers calls for a set of environments. Every runtime is a way to drive this."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import os
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, Protocol
+
+from envwire import EnvironmentFailed, EnvwireError, limits, wire
+from envwire.v1 import envwire_pb2 as pb
+from envwire_server.worker import engines, failures, forked
+from envwire_server.worker.assignment import Assignment, Entry
+from envwire_server.worker.cache import Cache
+from envwire_server.worker.forking import ForkSource
+from envwire_server.worker.instances import LocalSource
+from envwire_server.worker.link import address_of
+from envwire_server.worker.loading import load
+from envwire_server.worker.pace import TO_EVENT_LOOP, Blocking, Overlapping, Pace, Scope, hand_over
+from envwire_server.worker.receipts import Receipts
+from envwire_server.worker.rules import Rules
+from envwire_server.worker.seal import Sealer
+
+_FORKED_CALLS_AT_ONCE = min(max(2 * (os.cpu_count() or 1), 8), 32)
+
+
+class Runtime(Protocol):
+    """What the stepper needs of whoever drives it."""
+
+    may_fork: bool
+
+    def run_async(self, work: Coroutine[Any, Any, Any]) -> object:
+        """Run this to its end on the event loop that `async` environments will use."""
+
+    def announce(self) -> Scope:
+        """See `Overlapping`."""
+
+    def detach(self) -> None:
+        """In a forked child, close the descriptors that belong to the worker."""
+
+    def failed(self, cause: BaseException) -> None:
+        """The exception behind the error that the running call is about to get."""
+
+
+class Stepper:
+    def __init__(self, assignment: Assignment, runtime: Runtime) -> None:
+        self.cache = Cache(assignment.bounds)
+        self.served = {
+            entry.name: Served(entry, assignment, runtime, self.cache) for entry in assignment.entries
+        }
+
+    async def answer(self, call: pb.Call) -> bytes:
+        """The reply, as a serialised StreamResponse."""
+        kind: Any = call.WhichOneof("request")
+        served = self.served[address_of(call, kind).environment]
+        if served.pace.overlaps:
+            await hand_over(TO_EVENT_LOOP)
+        frame = pb.StreamResponse()
+        reply = frame.replies.add()
+        await served.answer(kind, call, reply)
+        reply.id = call.id
+        encoded = frame.SerializeToString()
+        if len(encoded) > limits.RESULT_BYTES:
+            size, limit = len(encoded), limits.RESULT_BYTES // limits.MIB
+            return wire.error_frame(
+                call.id, EnvironmentFailed(f"the result has {size:,} bytes; the limit is {limit} MiB")
+            )
+        return encoded
+
+    def chores(self) -> Iterator[Coroutine[Any, Any, None]]:
+        """What is to be done between calls, driven as a call is."""
+        while self.cache.discarded:
+            kept = self.cache.discarded.popleft()
+            yield _close(kept.pace, kept.close)
+
+    def last_chores(self) -> Iterator[Coroutine[Any, Any, None]]:
+        self.cache.clear()
+        yield from self.chores()
+        for served in self.served.values():
+            pace = served.local_pace
+            yield _close(pace, functools.partial(pace.run, None, served.blueprint.prototype.close))
+
+
+class Served:
+    """One environment with all that serves it."""
+
+    def __init__(self, entry: Entry, assignment: Assignment, runtime: Runtime, cache: Cache) -> None:
+        self.blueprint = blueprint = load(entry, runtime.run_async)
+        self.spec, self._reveal, self._runtime = blueprint.spec, assignment.reveal, runtime
+        overlapping = Overlapping(entry.name, assignment.bounds.timeout, runtime.announce)
+        self.local_pace: Pace = overlapping if blueprint.is_async else Blocking()
+        forks = self.spec.branching == "fork" and runtime.may_fork and forked.SUPPORTED
+        self.pace: Pace = overlapping if forks else self.local_pace
+        self.sealer = Sealer(entry.keys, entry.name, blueprint.fingerprint)
+        engine = self._fork_engine(assignment, cache) if forks else self._local_engine(cache)
+        self._rules = Rules(blueprint, engine, self.pace, self.sealer, assignment.reveal)
+        self.answer: Callable[[str, pb.Call, pb.Reply], Coroutine[Any, Any, None]] = self._answer
+        if forks:
+            self._seats = asyncio.Semaphore(_FORKED_CALLS_AT_ONCE)
+            self.answer = self._answer_from_forks
+        elif self.spec.branching == "none":
+            self._receipts = Receipts(entry.name, self.pace)
+            self.answer = self._answer_once
+
+    async def _answer(self, kind: str, call: pb.Call, reply: pb.Reply) -> None:
+        try:
+            await getattr(self._rules, kind)(call, reply)
+        except failures.ProcessDied:
+            raise
+        except (Exception, SystemExit) as cause:
+            self._runtime.failed(cause)
+            reply.error.CopyFrom(wire.write_error(failures.typed(self.spec.name, cause, self._reveal)))
+
+    async def _answer_once(self, kind: str, call: pb.Call, reply: pb.Reply) -> None:
+        try:
+            await self._receipts.once(kind, call, reply, lambda: self._answer(kind, call, reply))
+        except EnvwireError as error:
+            reply.error.CopyFrom(wire.write_error(error))
+
+    async def _answer_from_forks(self, kind: str, call: pb.Call, reply: pb.Reply) -> None:
+        async with self._seats:  # Or a burst would start more processes than the timeout has cores for.
+            for _ in range(2):
+                try:
+                    return await self._answer(kind, call, reply)
+                except failures.ProcessDied:
+                    reply.Clear()
+        reply.error.CopyFrom(wire.write_error(failures.crashed(self.spec.name, "twice")))
+        return None
+
+    def _local_engine(self, cache: Cache) -> engines.Engine:
+        blueprint, pace = self.blueprint, self.pace
+        if self.spec.branching == "pure":
+            return engines.Pure(blueprint, pace)
+        source = LocalSource(blueprint, pace, cache)
+        if self.spec.branching == "none":
+            return engines.Leased(blueprint, pace, source, cache)
+        if self.spec.branching == "copy":
+            return engines.Snapshotted(blueprint, pace, source, cache, cache.instances, cache.snapshots)
+        return engines.Replayed(blueprint, pace, source, cache, cache.instances)
+
+    def _fork_engine(self, assignment: Assignment, cache: Cache) -> engines.Engine:
+        local = LocalSource(self.blueprint, self.local_pace, cache)
+        template = forked.Host(local, assignment.bounds.timeout, assignment.reveal, self._runtime.detach)
+        source = ForkSource(template, self.pace, cache, assignment.bounds)
+        return engines.Snapshotted(self.blueprint, self.pace, source, cache, cache.processes, cache.processes)
+
+
+async def _close(pace: Pace, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    if pace.overlaps:
+        await hand_over(TO_EVENT_LOOP)
+    try:
+        await close()
+    except (Exception, SystemExit) as error:
+        failures.log.warning("close() raised %s", failures.describe(error, in_full=False))

@@ -1,0 +1,10 @@
+import os
+
+from hypothesis import settings
+
+os.environ["ENVWIRE_KEY"] = "the-key-that-all-tests-share-unless-they-set-another"
+os.environ.pop("ENVWIRE_TOKEN", None)
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
