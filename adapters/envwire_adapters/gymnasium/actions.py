@@ -204,9 +204,7 @@ class _Parts(ActionReader):
             given = json.loads(text)
             if not isinstance(given, dict if self._keyed else list) or len(given) != len(self._parts):
                 return None
-            items = [
-                given[key] if isinstance(given[key], str) else json.dumps(given[key]) for key in self._parts
-            ]
+            items = [given[key] if isinstance(given[key], str) else json.dumps(given[key]) for key in self._parts]
         except (ValueError, KeyError, RecursionError):
             return None
         values = {key: part.parse(item) for (key, part), item in zip(self._parts.items(), items, strict=True)}

@@ -68,8 +68,9 @@ class GymnasiumEnvironment(LiveEnvironment):
 
     def setup(self) -> None:
         self._check_options()
-        for name, value in _HEADLESS.items():
-            os.environ.setdefault(name, value)
+        if self._images or not self._kind.variables:  # Some games draw their own observations.
+            for name, value in _HEADLESS.items():
+                os.environ.setdefault(name, value)
         self.max_steps = None if self._time_limit == -1 else self._time_limit
 
         given = {name: value for name, value in self._options.items() if name != "render_mode"}
@@ -132,9 +133,7 @@ class GymnasiumEnvironment(LiveEnvironment):
             rewards=_rewards(reward),
             terminated=terminated,
             truncated=truncated,
-            success=self._game.solved(observation, reward, terminated, info)
-            if terminated or truncated
-            else None,
+            success=self._game.solved(observation, reward, terminated, info) if terminated or truncated else None,
             info=self._shared(info),
         )
 
@@ -154,12 +153,12 @@ class GymnasiumEnvironment(LiveEnvironment):
         assert self._env is not None
         variables = {name: value for name, value in vars(self._env).items() if name in self._kind.variables}
         progress = {name: getattr(self, name) for name in _PROGRESS}
-        return copy.deepcopy(variables), self._env.np_random.bit_generator.state, progress
+        return variables, self._env.np_random.bit_generator.state, progress
 
     def restore(self, snapshot: Any) -> None:
         assert self._env is not None
         variables, self._env.np_random.bit_generator.state, progress = snapshot
-        vars(self._env).update(copy.deepcopy(variables))
+        vars(self._env).update(variables)
         vars(self).update(progress)
 
     def close(self) -> None:
@@ -204,9 +203,7 @@ class GymnasiumEnvironment(LiveEnvironment):
         draws = self._kind.may_draw_when_made({**self._spec.kwargs, **options})
         with pinned_randomness() if draws else nullcontext():
             # Copied, or what one episode's game does to a list in them would reach the next.
-            return registry.make(
-                self._spec, {**copy.deepcopy(options), "max_episode_steps": self._time_limit}
-            )
+            return registry.make(self._spec, {**copy.deepcopy(options), "max_episode_steps": self._time_limit})
 
     def _render_mode(self, offered: Sequence[str]) -> str | None:
         if self._images:
@@ -214,7 +211,7 @@ class GymnasiumEnvironment(LiveEnvironment):
                 raise InvalidRequest(f"{self._spec.id} cannot draw frames: leave out the option 'images'")
             return "rgb_array"
         if "ansi" in offered and registry.takes(self._spec, "render_mode"):
-            return self._options.get("render_mode", "ansi")
+            return "ansi" if self._options.get("render_mode", "ansi") else None
         return None
 
     def _check_drawing(self) -> None:
@@ -230,14 +227,10 @@ class GymnasiumEnvironment(LiveEnvironment):
 
     def _check_options(self) -> None:
         if self._options.get("render_mode") not in (None, "ansi", "rgb_array"):
-            raise InvalidRequest(
-                "a server has no screen: leave out 'render_mode', and set images=True for frames"
-            )
+            raise InvalidRequest("a server has no screen: leave out 'render_mode', and set images=True for frames")
         limit = self._time_limit
         if limit is not None and (type(limit) is not int or (limit < 1 and limit != -1)):
-            raise InvalidRequest(
-                "option 'max_episode_steps' must be a whole number above 0, or -1 for no limit"
-            )
+            raise InvalidRequest("option 'max_episode_steps' must be a whole number above 0, or -1 for no limit")
         price = self._unreadable_reward
         if price is not None and not (isinstance(price, int | float) and math.isfinite(price)):
             raise InvalidRequest("option 'unreadable_reward' must be a finite number")

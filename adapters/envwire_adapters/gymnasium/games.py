@@ -52,9 +52,7 @@ class Game:
                 return without_colours(render if isinstance(render, str) else render.getvalue())
         return describe_value(env.observation_space, observation)
 
-    def solved(
-        self, observation: Any, reward: float, terminated: bool, info: Mapping[str, Any]
-    ) -> bool | None:
+    def solved(self, observation: Any, reward: float, terminated: bool, info: Mapping[str, Any]) -> bool | None:
         """The verdict on an episode that ends here, or None if this game has none."""
         verdict = info.get("is_success", info.get("success"))
         return None if verdict is None else bool(verdict)
@@ -103,9 +101,7 @@ class FrozenLake(_Grid):
             if not listed or len(set(map(len, rows))) != 1 or not any("S" in row for row in rows):
                 raise InvalidRequest("option 'desc' must list rows of one length, with an S: ['SF', 'HG']")
         elif options.get("map_name") not in (None, *MAPS):
-            raise InvalidRequest(
-                f"option 'map_name' must be one of {', '.join(MAPS)}, or None for a random lake"
-            )
+            raise InvalidRequest(f"option 'map_name' must be one of {', '.join(MAPS)}, or None for a random lake")
         _check_probabilities(options, "success_rate")
 
     @classmethod

@@ -1,16 +1,15 @@
 """Finding an id in Gymnasium's registry and making it, with errors that name the fix."""
 
-import difflib
 import importlib
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envwire import InvalidRequest
+from envwire import InvalidRequest, hints
 
 Env = gymnasium.Env[Any, Any]
 
@@ -44,8 +43,8 @@ def find_spec(name: str) -> EnvSpec:
     if versions:
         return max(versions, key=lambda spec: spec.version or 0)
     raise InvalidRequest(
-        f"Gymnasium has no environment {wanted!r}.{_suggestion(wanted, names())} `envwire list gymnasium` "
-        "shows them all; one that a package registers is named gymnasium/package:Id"
+        f"{hints.unknown('Gymnasium id', wanted, names())} `envwire list gymnasium` shows them all. "
+        "One that a package registers is named gymnasium/package:Id."
     )
 
 
@@ -60,10 +59,7 @@ def check_options(spec: EnvSpec, options: Mapping[str, Any]) -> None:
         if name in parameters:
             check_kind(name, value, like=parameters[name].default)
         elif not takes(spec, name) and name not in _OPTIONS_OF_EVERY_ID:
-            known = sorted({*parameters, *_OPTIONS_OF_EVERY_ID})
-            raise InvalidRequest(
-                f"{spec.id} has no option {name!r}.{_suggestion(name, known)} It takes {', '.join(known)}"
-            )
+            raise hints.unknown("option", name, {*parameters, *_OPTIONS_OF_EVERY_ID})
 
 
 def check_kind(name: str, value: object, *, like: object) -> None:
@@ -95,9 +91,7 @@ def _import(module: str) -> None:
 
 def _parameters(spec: EnvSpec) -> Mapping[str, inspect.Parameter]:
     try:
-        creator = (
-            load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-        )
+        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         raise _cannot_make(spec, error) from error
     if creator is None:
@@ -111,9 +105,3 @@ def _cannot_make(spec: EnvSpec, error: Exception) -> InvalidRequest:
     # Gymnasium repeats a TypeError with the value of every option, and those may be secret.
     cause = error.__cause__ if isinstance(error, TypeError) and error.__cause__ else error
     return InvalidRequest(f"cannot make {spec.id}; check its options. {type(cause).__name__}: {cause}")
-
-
-def _suggestion(wrong: str, known: Iterable[str]) -> str:
-    spellings = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(wrong.lower(), spellings, n=1)
-    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
