@@ -106,9 +106,7 @@ class Echo(Environment[None]):
         return TimeStep(Observation("Hello", messages=messages, tools=self.tools), info={"seed": seed})
 
     def step(self, hidden, action):
-        results = [
-            ToolResult(c.id, c.name, c.error or repr(c.arguments), bool(c.error)) for c in action.tool_calls
-        ]
+        results = [ToolResult(c.id, c.name, c.error or repr(c.arguments), bool(c.error)) for c in action.tool_calls]
         images = [Image(b"\x89PNG")] if action.text == "look" else []
         rewards = [
             Signal("correctness", RewardType.OUTCOME, np.float32(1)),
@@ -151,9 +149,7 @@ class Walk(LiveEnvironment):
         self.place += len(action.text) * random.gauss(0, 1) + float(np.random.normal())
         obey(action.text)
         done = self.turn == self.length
-        return TimeStep(
-            repr(self.place), rewards=outcome(self.place), terminated=done, info={"pid": os.getpid()}
-        )
+        return TimeStep(repr(self.place), rewards=outcome(self.place), terminated=done, info={"pid": os.getpid()})
 
     def close(self):
         note(self.journal, "close")

@@ -12,9 +12,7 @@ from envwire.environment import BaseEnvironment
 def find(name: str) -> Callable[..., BaseEnvironment]:
     module_name, _, attribute = name.rpartition(":")
     if not all(part.isidentifier() for part in [*module_name.split("."), attribute]) or name.count(".py:"):
-        raise InvalidRequest(
-            "a Python id names a module and a class, as in python/my_package.my_module:MyEnv"
-        )
+        raise InvalidRequest("a Python id names a module and a class, as in python/my_package.my_module:MyEnv")
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:
@@ -22,14 +20,10 @@ def find(name: str) -> Callable[..., BaseEnvironment]:
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
-        raise InvalidRequest(
-            f"there is no module {module_name!r} in {Path.cwd()} or on Python's path"
-        ) from None
+        raise InvalidRequest(f"there is no module {module_name!r} in {Path.cwd()} or on Python's path") from None
     factory: Callable[..., BaseEnvironment] | None = getattr(module, attribute, None)
     if factory is None and module_name == "__main__":
-        raise InvalidRequest(
-            "workers cannot import a script: move the class to a module, or use runtime='inline'"
-        )
+        raise InvalidRequest("workers cannot import a script: move the class to a module, or use runtime='inline'")
     if not callable(factory):
         raise InvalidRequest(f"module {module_name!r} has no class {attribute!r}")
     return factory

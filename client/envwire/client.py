@@ -29,9 +29,7 @@ Connection = TypeVar("Connection", bound=_Closeable)
 
 
 class _BaseClient(Generic[Connection]):
-    def __init__(
-        self, address: str | Sequence[str], *, token: str | None = None, retry_seconds: float = 60.0
-    ) -> None:
+    def __init__(self, address: str | Sequence[str], *, token: str | None = None, retry_seconds: float = 60.0) -> None:
         """Nothing connects until the first call.
 
         Args:

@@ -118,7 +118,7 @@ class Observation:
         return _link, (ancestor, [vars(turn) | {"previous": None} for turn in turns])
 
 
-Observation.messages = cast(Any, _Transcript())  # type: ignore[misc]
+Observation.messages = cast(Any, _Transcript())
 
 
 def _link(observation: Observation | None, turns: list[dict[str, Any]]) -> Observation | None:
@@ -146,8 +146,7 @@ def _environment_messages(turn: Observation) -> list[Message]:
     if turn.said:
         return [json.loads(message) for message in turn.said]
     messages: list[Message] = [
-        {"role": "tool", "tool_call_id": result.call_id, "content": result.content}
-        for result in turn.tool_results
+        {"role": "tool", "tool_call_id": result.call_id, "content": result.content} for result in turn.tool_results
     ]
     if turn.images:
         pictures = [{"type": "image_url", "image_url": {"url": image.data_url}} for image in turn.images]

@@ -160,9 +160,7 @@ def _prepare(
     for pair in pairs:
         try:
             if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise InvalidRequest(
-                    "each item must be a pair of arguments, such as (task, seed) or (state, action)"
-                )
+                raise InvalidRequest("each item must be a pair of arguments, such as (task, seed) or (state, action)")
             request = kind(spec, *pair)
         except EnvwireError as error:
             request = Request()

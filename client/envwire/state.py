@@ -33,7 +33,7 @@ class State:
 
     @property
     def seal(self) -> bytes:
-        return self.inline_seal or self.hidden  # type: ignore[no-any-return]
+        return self.inline_seal or self.hidden
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, State):

@@ -26,8 +26,7 @@ def dump_state(state: State) -> bytes:
     wire.write_observation(state.observation, message.observation)
     wire.write_history(state.observation, message)
     earlier = [
-        wire.write_observation(turn, pb.Observation()).SerializeToString()
-        for turn in state.observation.turns()[:-1]
+        wire.write_observation(turn, pb.Observation()).SerializeToString() for turn in state.observation.turns()[:-1]
     ]
     body: bytes = msgpack.packb([message.SerializeToString(), earlier, state.replica])
     return _MAGIC + _checksum(body) + body

@@ -170,7 +170,7 @@ def _generator(state: Any) -> Any:
     import numpy as np
 
     kinds = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
-    bits: Any = kinds[state["bit_generator"]]()  # type: ignore[abstract]
+    bits: Any = kinds[state["bit_generator"]]()
     bits.state = state
     return np.random.Generator(bits)
 
@@ -225,4 +225,5 @@ _CONSTRUCTORS: dict[str, Callable[[Any], Any]] = {
     "frozenset": frozenset,
     "ndarray": _array,
     "Generator": _generator,
-} | {kind.__name__: build for kind, (_, build) in _STANDARD.items()}
+    **{kind.__name__: build for kind, (_, build) in _STANDARD.items()},
+}

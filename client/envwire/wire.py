@@ -233,10 +233,9 @@ def write_history(observation: Observation, into: pb.State) -> None:
 
 
 def write_spec(spec: EnvironmentSpec) -> pb.EnvironmentSpec:
-    return pb.EnvironmentSpec(
-        **vars(spec)
-        | {"tools": map(_write_tool, spec.tools), "branching": f"BRANCHING_{spec.branching.upper()}"}
-    )
+    converted = {"tools": map(_write_tool, spec.tools), "branching": f"BRANCHING_{spec.branching.upper()}"}
+    fields: dict[str, Any] = vars(spec) | converted
+    return pb.EnvironmentSpec(**fields)
 
 
 def read_spec(message: pb.EnvironmentSpec) -> EnvironmentSpec:

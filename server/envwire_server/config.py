@@ -90,9 +90,7 @@ def load_config(
         tables[id] = EnvTable(id, options or {})
         folders.pop(id, None)
     if not tables:
-        raise InvalidRequest(
-            "nothing to serve: give an id, as in `envwire serve gymnasium/FrozenLake-v1`, or --config"
-        )
+        raise InvalidRequest("nothing to serve: give an id, as in `envwire serve gymnasium/FrozenLake-v1`, or --config")
 
     masters, entries = keys.master_keys(), dict[str, list[Entry]]()
     for name, table in tables.items():
@@ -103,15 +101,11 @@ def load_config(
         if name not in entries and name not in adapters.installed():
             raise hints.unknown("pool", name, entries)
 
-    overrides = {
-        key: value for key, value in {"workers": workers, "timeout": timeout}.items() if value is not None
-    }
+    overrides = {key: value for key, value in {"workers": workers, "timeout": timeout}.items() if value is not None}
     _convert(overrides, PoolTable, "the command line")
     pools = []
     for name, members in entries.items():
-        pool = msgspec.structs.replace(
-            _convert(file.pools.get(name, {}), PoolTable, f"[pools.{name}]"), **overrides
-        )
+        pool = msgspec.structs.replace(_convert(file.pools.get(name, {}), PoolTable, f"[pools.{name}]"), **overrides)
         assignment = Assignment(members, pool.bounds(), reveal or file.reveal)
         pools.append(PoolConfig(name, pool.workers, pool.start_timeout, assignment))
     return Config(listen or file.listen, pools)

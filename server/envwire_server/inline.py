@@ -24,9 +24,7 @@ class InlineWorker:
         (pool,) = load_config([id], options=options, reveal=True, timeout=float("inf")).pools
         self._stepper = Stepper(pool.assignment, self)
         self._served = self._stepper.served[id]
-        self._twisters = randomness.twisters_for(
-            getattr(self._served.blueprint.prototype, "global_random", False)
-        )
+        self._twisters = randomness.twisters_for(getattr(self._served.blueprint.prototype, "global_random", False))
         self._cause: BaseException | None = None
         self.spec: EnvironmentSpec = self._served.spec
 

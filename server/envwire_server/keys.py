@@ -53,6 +53,4 @@ def _users_key() -> str:
                 os.link(draft.name, path)
         return path.read_text()
     except OSError as error:
-        raise InvalidRequest(
-            f"cannot keep a key in {path} ({error.strerror}); set ENVWIRE_KEY instead"
-        ) from None
+        raise InvalidRequest(f"cannot keep a key in {path} ({error.strerror}); set ENVWIRE_KEY instead") from None

@@ -104,9 +104,7 @@ def main() -> None:
     id, options, folder = values.unpack(sys.stdin.buffer.read())
     try:
         workers = min(usable_cpus(), _MOST_WORKERS)
-        config = load_config(
-            [id], options=options, listen=f"unix:{folder}/socket", workers=workers, reveal=True
-        )
+        config = load_config([id], options=options, listen=f"unix:{folder}/socket", workers=workers, reveal=True)
         serve(config, on_ready=lambda address, names: report(_READY), parent=int(sys.argv[1]))
     except EnvwireError as error:
         report(wire.write_error(error).SerializeToString())

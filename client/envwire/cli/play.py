@@ -104,9 +104,7 @@ def _verdict(result: StepResult) -> str:
     lines += result.rewards.feedback_texts()
     if result.done:
         outcome = {True: " in success", False: " in failure", None: ""}[result.success]
-        lines.append(
-            f"The episode {'ended' if result.terminated else 'was cut short'}{outcome}. /undo goes back."
-        )
+        lines.append(f"The episode {'ended' if result.terminated else 'was cut short'}{outcome}. /undo goes back.")
     return "\n".join(lines)
 
 

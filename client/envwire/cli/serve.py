@@ -12,9 +12,7 @@ from envwire.cli.arguments import add_options
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ids", metavar="ID", nargs="*", help="such as gymnasium/FrozenLake-v1")
     parser.add_argument("--config", metavar="FILE", type=Path, help="a TOML catalogue")
-    parser.add_argument(
-        "--listen", metavar="HOST:PORT", help="default 127.0.0.1:50051; port 0 takes a free one"
-    )
+    parser.add_argument("--listen", metavar="HOST:PORT", help="default 127.0.0.1:50051; port 0 takes a free one")
     parser.add_argument("--workers", metavar="N", type=int, help="processes in each pool")
     parser.add_argument("--timeout", metavar="SECONDS", type=float, help="for one reset or step")
     parser.add_argument(

@@ -29,6 +29,4 @@ def stream_error(address: str, code: grpc.StatusCode | None, details: str | None
         return Unauthenticated(f"{address}: {details}")
     if code is grpc.StatusCode.UNIMPLEMENTED:
         return EnvwireError(f"{address} speaks gRPC, but is not an envwire server")
-    return Unavailable(
-        f"no answer from {address}; is `envwire serve` running there? ({details or 'timed out'})"
-    )
+    return Unavailable(f"no answer from {address}; is `envwire serve` running there? ({details or 'timed out'})")

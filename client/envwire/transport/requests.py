@@ -94,9 +94,7 @@ class Score(Reset):
 class StateRequest(Request):
     def __init__(self, spec: EnvironmentSpec, state: State) -> None:
         if not isinstance(state, State):
-            raise InvalidRequest(
-                f"expected a State, as from reset() or next_state, not {type(state).__name__}"
-            )
+            raise InvalidRequest(f"expected a State, as from reset() or next_state, not {type(state).__name__}")
         self.spec, self.state, self.seal = spec, state, state.seal
         if type(self.seal) is not bytes or len(self.seal) > limits.RESULT_BYTES:
             raise InvalidState("the state's `hidden` was changed; pass a state back as you got it")

@@ -22,9 +22,7 @@ class Settings:
         for target in addresses or ("",):
             has_port = target.rpartition(":")[2].isdigit()
             if target.startswith(("http://", "https://")) or not (has_port or target.startswith("unix:")):
-                raise InvalidRequest(
-                    f"{target!r} is not an address: use HOST:PORT, dns:///HOST:PORT or unix:PATH"
-                )
+                raise InvalidRequest(f"{target!r} is not an address: use HOST:PORT, dns:///HOST:PORT or unix:PATH")
         return cls(addresses, token, retry_seconds)
 
     @property

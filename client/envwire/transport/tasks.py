@@ -27,14 +27,12 @@ class TaskConnection:
             wake=lambda lane: self._work[lane.address].set(),
             call_later=self.loop.call_later,
         )
-        self._tasks = [
-            self.loop.create_task(self._keep_open(lane)) for lane in self._dispatcher.lanes.values()
-        ]
+        self._tasks = [self.loop.create_task(self._keep_open(lane)) for lane in self._dispatcher.lanes.values()]
 
     async def run(self, requests: Sequence[Request]) -> None:
         """Give each request its outcome."""
         answered = self.loop.create_future()
-        self._dispatcher.submit(requests, lambda: answered.done() or answered.set_result(None))
+        self._dispatcher.submit(requests, lambda: None if answered.done() else answered.set_result(None))
         try:
             await answered
         except asyncio.CancelledError:

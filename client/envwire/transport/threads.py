@@ -107,17 +107,13 @@ class ThreadConnection:
         with self._lock:
             ended.set()
             self._work[lane.address].notify_all()
-        return channels.stream_error(
-            lane.address, stream.code(), None if stream.cancelled() else stream.details()
-        )
+        return channels.stream_error(lane.address, stream.code(), None if stream.cancelled() else stream.details())
 
     def _frames(self, lane: Lane, ended: threading.Event) -> Iterator[bytes]:
         work = self._work[lane.address]
         while True:
             with self._lock:
-                while not ended.is_set() and not (
-                    frame := lane.is_open and self._dispatcher.next_frame(lane)
-                ):
+                while not ended.is_set() and not (frame := lane.is_open and self._dispatcher.next_frame(lane)):
                     work.wait()
                 if ended.is_set() or not frame:
                     return

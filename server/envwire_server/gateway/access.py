@@ -65,9 +65,7 @@ class TokenCheck(grpc.aio.ServerInterceptor):
         details: grpc.HandlerCallDetails,
     ) -> Any:
         given = str(dict(details.invocation_metadata or ()).get("authorization", ""))
-        if details.method.startswith("/grpc.health.v1.") or hmac.compare_digest(
-            given.encode(), self._expected
-        ):
+        if details.method.startswith("/grpc.health.v1.") or hmac.compare_digest(given.encode(), self._expected):
             return await continuation(details)
         return grpc.stream_stream_rpc_method_handler(_refuse)
 

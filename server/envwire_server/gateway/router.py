@@ -28,12 +28,8 @@ class Router:
         """A queued job, which `dispatch` sets going, or else the reply itself."""
         kind = call.WhichOneof("request")
         if kind == "list_environments":
-            listing = pb.ListEnvironmentsResponse(
-                environments=[traits.spec for _, traits in self.routes.values()]
-            )
-            return pb.StreamResponse(
-                replies=[pb.Reply(id=call.id, list_environments=listing)]
-            ).SerializeToString()
+            listing = pb.ListEnvironmentsResponse(environments=[traits.spec for _, traits in self.routes.values()])
+            return pb.StreamResponse(replies=[pb.Reply(id=call.id, list_environments=listing)]).SerializeToString()
         if kind is None:
             return wire.error_frame(call.id, InvalidRequest("the call has no request that this server knows"))
         address = address_of(call, kind)

@@ -78,9 +78,7 @@ async def _until_told_to_stop(config: Config, on_ready: OnReady, parent: int | N
 class Gateway:
     def __init__(self, config: Config) -> None:
         token = access.token()
-        self._server = grpc.aio.server(
-            options=_OPTIONS, interceptors=[access.TokenCheck(token)] if token else []
-        )
+        self._server = grpc.aio.server(options=_OPTIONS, interceptors=[access.TokenCheck(token)] if token else [])
         self._router = Router()
         self._service = Service(self._router)
         self._health = health.aio.HealthServicer()
@@ -88,9 +86,7 @@ class Gateway:
         self._pools = [Pool(pool, self._health_changed) for pool in config.pools]
         self._server.add_generic_rpc_handlers([self._service.handler()])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        reflection.enable_server_reflection(
-            [wire.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
-        )
+        reflection.enable_server_reflection([wire.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server)
         try:
             port = self._server.add_insecure_port(config.listen)
         except RuntimeError:

@@ -72,9 +72,7 @@ class Service:
             getattr(call, kind).SetInParent()
             getattr(call, kind).MergeFromString(request)
         except DecodeError:
-            await abort(
-                context, pb.Error(kind=pb.ERROR_KIND_INVALID_REQUEST, message="the request is malformed")
-            )
+            await abort(context, pb.Error(kind=pb.ERROR_KIND_INVALID_REQUEST, message="the request is malformed"))
         (reply,) = pb.StreamResponse.FromString(await _UnaryCaller().call(self._router, call)).replies
         if reply.HasField("error"):
             await abort(context, reply.error)

@@ -40,9 +40,7 @@ class Stream:
                     self._has_news.clear()
                     await self._has_news.wait()
             if not self._reader.cancelled() and isinstance(self._reader.exception(), DecodeError):
-                await self._context.abort(
-                    grpc.StatusCode.INVALID_ARGUMENT, "a message is not a StreamRequest"
-                )
+                await self._context.abort(grpc.StatusCode.INVALID_ARGUMENT, "a message is not a StreamRequest")
         finally:
             self._reader.cancel()
             for job in self._jobs.values():

@@ -32,9 +32,7 @@ class Caller(Protocol):
 class Job:
     __slots__ = ("call", "caller", "crashes", "episode", "id", "process", "size", "ticket", "traits")
 
-    def __init__(
-        self, id: int, call: bytes, caller: Caller | None, traits: Traits, episode: int | None
-    ) -> None:
+    def __init__(self, id: int, call: bytes, caller: Caller | None, traits: Traits, episode: int | None) -> None:
         self.id, self.call, self.size, self.traits = id, call, len(call), traits
         self.caller = caller  # None once it is answered or cancelled.
         self.episode = episode  # A hash that picks the worker, or None where any will do.

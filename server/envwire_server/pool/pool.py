@@ -34,9 +34,7 @@ class Pool:
     async def start(self) -> list[Traits]:
         """Returns once every worker is ready, or raises why one is not."""
         starts = [self._loop.create_future() for _ in self._workers]
-        self._tasks = [
-            self._loop.create_task(w.run(start)) for w, start in zip(self._workers, starts, strict=True)
-        ]
+        self._tasks = [self._loop.create_task(w.run(start)) for w, start in zip(self._workers, starts, strict=True)]
         await asyncio.gather(*starts)
         first, *others = (worker.traits for worker in self._workers)
         for traits in others:
@@ -97,9 +95,7 @@ class Pool:
         for worker, running in self._seen_running.items():
             process = worker.process
             if process is not None and running and running == seen.get(worker):
-                behind = [
-                    job for ticket, job in process.jobs.items() if ticket > running and job.episode is None
-                ]
+                behind = [job for ticket, job in process.jobs.items() if ticket > running and job.episode is None]
                 for job in behind[len(behind) // 2 :]:
                     process.take_back(job)
                     self._shared.append(job)

@@ -49,6 +49,33 @@ class WorkerProcess(asyncio.Protocol):
         self._transport: asyncio.WriteTransport | None = None
         self._spawn()
 
+    def _spawn(self) -> None:
+        self._socket, their_socket = socket.socketpair()
+        self._pipe, their_pipe = os.pipe()
+        self._prints, their_prints = os.pipe()
+        their_lifeline, self._lifeline = os.pipe()
+        os.set_blocking(self._pipe, False)
+        os.set_blocking(self._prints, False)
+        if sys.platform == "linux":
+            with contextlib.suppress(PermissionError):
+                fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, link.PIPE_BYTES)
+        with their_socket, tempfile.TemporaryFile() as board:
+            board.truncate(link.BOARD_BYTES)
+            self._board = link.open_board(board.fileno())
+            descriptors = (their_socket.fileno(), their_pipe, board.fileno(), their_lifeline)
+            self._popen = subprocess.Popen(
+                python_command("envwire_server.worker.main", *map(str, descriptors)),
+                stdin=subprocess.DEVNULL,
+                stdout=their_prints,
+                stderr=their_prints,
+                pass_fds=descriptors,
+                env=_environment(),
+                start_new_session=True,
+            )
+        for descriptor in (their_pipe, their_prints, their_lifeline):
+            os.close(descriptor)
+        self._inspector = psutil.Process(self._popen.pid)
+
     async def connect(self) -> None:
         self._transport, _ = await self._loop.create_unix_connection(lambda: self, sock=self._socket)
         self._transport.write(msgpack.packb(values.pack(self._assignment)))
@@ -149,33 +176,6 @@ class WorkerProcess(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if not self.gone.done():
             self.gone.set_result(None)
-
-    def _spawn(self) -> None:
-        self._socket, their_socket = socket.socketpair()
-        self._pipe, their_pipe = os.pipe()
-        self._prints, their_prints = os.pipe()
-        their_lifeline, self._lifeline = os.pipe()
-        os.set_blocking(self._pipe, False)
-        os.set_blocking(self._prints, False)
-        if sys.platform == "linux":
-            with contextlib.suppress(PermissionError):
-                fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, link.PIPE_BYTES)
-        with their_socket, tempfile.TemporaryFile() as board:
-            board.truncate(link.BOARD_BYTES)
-            self._board = link.open_board(board.fileno())
-            descriptors = (their_socket.fileno(), their_pipe, board.fileno(), their_lifeline)
-            self._popen = subprocess.Popen(
-                python_command("envwire_server.worker.main", *map(str, descriptors)),
-                stdin=subprocess.DEVNULL,
-                stdout=their_prints,
-                stderr=their_prints,
-                pass_fds=descriptors,
-                env=_environment(),
-                start_new_session=True,
-            )
-        for descriptor in (their_pipe, their_prints, their_lifeline):
-            os.close(descriptor)
-        self._inspector = psutil.Process(self._popen.pid)
 
     def _watch_prints(self) -> None:
         if self._prints >= 0:

@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from envwire import EnvironmentFailed, EnvwireError, wire
 from envwire.v1 import envwire_pb2 as pb
@@ -55,9 +55,7 @@ class Supervisor:
     @property
     def is_free(self) -> bool:
         process = self.process
-        return (
-            process is not None and not process.blocking_jobs and not self._suspects and not self._is_on_trial
-        )
+        return process is not None and not process.blocking_jobs and not self._suspects and not self._is_on_trial
 
     async def run(self, started: asyncio.Future[None]) -> None:
         """Until cancelled. If the first start fails, `started` gets the reason and there is no second."""
@@ -84,9 +82,7 @@ class Supervisor:
         self._is_on_trial = self._is_on_trial and bool(process.jobs)
         while self._suspects and not process.jobs:
             self._is_on_trial = self.send_from(self._suspects, 1)
-        while (
-            self.waiting and not self._suspects and not self._is_on_trial and len(process.jobs) < _MOST_JOBS
-        ):
+        while self.waiting and not self._suspects and not self._is_on_trial and len(process.jobs) < _MOST_JOBS:
             self.send_from(self.waiting, BATCH_CALLS)
 
     def send_from(self, queue: deque[Job], count: int) -> bool:
@@ -154,7 +150,7 @@ class Supervisor:
             raise self._silent_failure(process, ending if died else None)
         self._settle(process, ending)
 
-    async def _await(self, process: WorkerProcess, seconds: float, *others: asyncio.Future[object]) -> None:
+    async def _await(self, process: WorkerProcess, seconds: float, *others: asyncio.Future[Any]) -> None:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             done, _ = await asyncio.wait([process.gone, *others], timeout=0.25, return_when="FIRST_COMPLETED")
@@ -173,9 +169,7 @@ class Supervisor:
             traits.append(Traits(spec.name, spec, overlaps, spec.branching == pb.BRANCHING_NONE, fingerprint))
         for old, new in zip(self.traits, traits, strict=False):
             if old.fingerprint != new.fingerprint:
-                raise EnvironmentFailed(
-                    f"{new.name!r} has changed since the server started; restart the server"
-                )
+                raise EnvironmentFailed(f"{new.name!r} has changed since the server started; restart the server")
         self.traits, self.process, self.failure, self._baseline = traits, process, None, process.memory()
         self._owner.health_changed()
         self._owner.dispatch()
@@ -201,9 +195,7 @@ class Supervisor:
             is_suspect = job is running or (running is None and job.traits.overlaps)
             job.crashes += is_suspect
             if is_suspect and (job.crashes > 1 or job.traits.runs_once or (error_for and job is running)):
-                job.fail(
-                    error_for(job.traits.name) if error_for else failures.crashed(job.traits.name, ending)
-                )
+                job.fail(error_for(job.traits.name) if error_for else failures.crashed(job.traits.name, ending))
             elif is_suspect:
                 self._suspects.append(job)
             else:

@@ -11,7 +11,7 @@ def split(id: str) -> tuple[str, str]:
     adapter, _, name = id.partition("/")
     if not adapter or not name:
         raise InvalidRequest(
-            f"{id!r} is not an id: write adapter/name, as in gymnasium/FrozenLake-v1. `envwire list` shows the adapters."
+            f"{id!r} is not an id: write adapter/name, as in gymnasium/FrozenLake-v1. `envwire list` has more."
         )
     return adapter, name
 
@@ -28,9 +28,7 @@ def find(adapter: str, name: str) -> Callable[..., Any]:
 def ids(adapter: str) -> list[str]:
     module = _load(adapter)
     if not hasattr(module, "names"):
-        raise InvalidRequest(
-            f"the {adapter} adapter has no fixed list. {module.__doc__ or ''}".splitlines()[0]
-        )
+        raise InvalidRequest(f"the {adapter} adapter has no fixed list. {module.__doc__ or ''}".splitlines()[0])
     return [f"{adapter}/{name}" for name in sorted(module.names())]
 
 

@@ -28,9 +28,7 @@ class Engine:
     async def reset(self, at: Position, response: pb.StepResponse) -> None:
         raise NotImplementedError
 
-    async def step(
-        self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse
-    ) -> None:
+    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
         raise NotImplementedError
 
     async def checkpoint(self, at: Position, state: pb.State) -> None:
@@ -45,13 +43,9 @@ class Pure(Engine):
         answer = await self._pace.run(None, self._blueprint.prototype.reset, at.task, at.seed)
         recording.record(answer, at, response)
 
-    async def step(
-        self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse
-    ) -> None:
+    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
         hidden, action = values.unpack(at.hidden), wire.read_action(request.action)
-        recording.record(
-            await self._pace.run(None, self._blueprint.prototype.step, hidden, action), to, response
-        )
+        recording.record(await self._pace.run(None, self._blueprint.prototype.step, hidden, action), to, response)
 
 
 class Live(Engine):
@@ -70,9 +64,7 @@ class Live(Engine):
             raise
         self._keep(instance, at)
 
-    async def step(
-        self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse
-    ) -> None:
+    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
         instance = self._take(at) or await self._miss(at, request.state)
         try:
             await instance.step(request.action, to, response)
@@ -121,9 +113,7 @@ class Leased(Live):
         finally:
             self._running -= 1
 
-    async def step(
-        self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse
-    ) -> None:
+    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
         self._running += 1
         try:
             await super().step(at, request, to, response)
@@ -146,9 +136,7 @@ class Replayed(Live):
     def _path_to(self, at: Position, history: Sequence[pb.Action]) -> list[Position]:
         """The episode's positions from its first to `at`, without their results."""
         if at.step and not history:
-            raise HistoryNeeded(
-                f"{self._name!r} must replay this episode: send the call again with State.history"
-            )
+            raise HistoryNeeded(f"{self._name!r} must replay this episode: send the call again with State.history")
         path = [Position.first(self._blueprint.fingerprint, at.episode_id, at.task, at.seed)]
         for action in history[: at.step + 1]:
             path.append(path[-1].after(action.SerializeToString()))
@@ -199,9 +187,7 @@ class Snapshotted(Replayed):
         self._replaying: set[bytes] = set()
         self._has_warned = False
 
-    async def step(
-        self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse
-    ) -> None:
+    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
         await super().step(at, request, to, response)
         self._note_stepped(at)
 
@@ -243,7 +229,7 @@ class Snapshotted(Replayed):
     async def _resume(self, at: Position) -> Instance | None:
         snapshot = self._find_snapshot(at)
         try:
-            return snapshot and await snapshot.resume(at)
+            return await snapshot.resume(at) if snapshot else None
         except Exception as error:
             if broken := self._snapshots.take(_snapshot_key(at)):
                 self._cache.discard(broken)

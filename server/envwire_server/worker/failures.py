@@ -14,9 +14,7 @@ class ProcessDied(Exception):
 
 
 def timed_out(name: str, timeout: float) -> StepTimeout:
-    return StepTimeout(
-        f"{name!r} did not answer in {timeout:g} s; raise its pool's `timeout` if it needs longer"
-    )
+    return StepTimeout(f"{name!r} did not answer in {timeout:g} s; raise its pool's `timeout` if it needs longer")
 
 
 def crashed(name: str, how: str) -> WorkerCrashed:

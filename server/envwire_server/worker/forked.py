@@ -78,9 +78,7 @@ class Host:
                 try:
                     answer = self._fork() if verb == FORK else self._play(*arguments)
                 except (Exception, SystemExit) as cause:
-                    answer = [
-                        wire.write_error(failures.typed(self.name, cause, self._reveal)).SerializeToString()
-                    ]
+                    answer = [wire.write_error(failures.typed(self.name, cause, self._reveal)).SerializeToString()]
                 if answer:
                     self._connection.send_bytes(msgpack.packb(answer))
         signal.alarm(math.ceil(self._timeout))

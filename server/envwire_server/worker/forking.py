@@ -83,9 +83,7 @@ class ForkedInstance(Instance, Snapshot):
         return child
 
     async def _play(self, action: bytes | None, at: Position, response: pb.StepResponse) -> None:
-        encoded, at.results, at.ended, at.hidden = await self._ask(
-            [forked.PLAY, action, at.task, at.seed, at.results]
-        )
+        encoded, at.results, at.ended, at.hidden = await self._ask([forked.PLAY, action, at.task, at.seed, at.results])
         response.MergeFromString(encoded)
         self.results = at.results
 
@@ -104,12 +102,12 @@ class ForkedInstance(Instance, Snapshot):
             raise
         if error:
             raise wire.read_error(pb.Error.FromString(error))
-        return answer
+        return list(answer)
 
     async def _answered(self) -> None:
         loop, descriptor = asyncio.get_running_loop(), self._connection.fileno()
         readable = loop.create_future()
-        loop.add_reader(descriptor, lambda: readable.done() or readable.set_result(None))
+        loop.add_reader(descriptor, lambda: None if readable.done() else readable.set_result(None))
         try:
             await wait_in_ticks(self._source.name, readable, self._source.bounds.timeout, self._check_health)
         finally:

@@ -60,9 +60,7 @@ class Blueprint:
         self.fingerprint = chain(b"", _stable_bytes([adapter, self.spec.version, identity]))
 
     def create(self) -> Any:
-        env = self._factory(
-            **(_copy_containers(self._options) if self._has_mutable_options else self._options)
-        )
+        env = self._factory(**(_copy_containers(self._options) if self._has_mutable_options else self._options))
         if self.shared:
             vars(env).update(self.shared)
         return env
@@ -79,9 +77,7 @@ def load(entry: Entry, run_async: Callable[[Coroutine[Any, Any, Any]], object]) 
     except EnvwireError as error:
         raise type(error)(f"cannot load {entry.id}: {error}") from None
     except (Exception, SystemExit) as error:
-        raise EnvironmentFailed(
-            f"cannot load {entry.id}: {failures.describe(error, in_full=True)}"
-        ) from error
+        raise EnvironmentFailed(f"cannot load {entry.id}: {failures.describe(error, in_full=True)}") from error
 
 
 def _size(value: object) -> int | None:
@@ -108,9 +104,7 @@ def _check_options(factory: Callable[..., Any], options: dict[str, Any]) -> set[
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in options:
             raise InvalidRequest(f"the option {name!r} is required")
-    return {
-        name for name, value in options.items() if name in named and repr(value) == repr(named[name].default)
-    }
+    return {name for name, value in options.items() if name in named and repr(value) == repr(named[name].default)}
 
 
 def _copy_containers(value: Any) -> Any:

@@ -23,9 +23,7 @@ class Receipts:
         self._running: set[bytes] = set()
         self._bytes = 0
 
-    async def once(
-        self, kind: str, call: pb.Call, reply: pb.Reply, run: Callable[[], Awaitable[None]]
-    ) -> None:
+    async def once(self, kind: str, call: pb.Call, reply: pb.Reply, run: Callable[[], Awaitable[None]]) -> None:
         if kind not in ("reset", "score") and not call.step.call_id:
             return await run()  # A step that has run has taken its instance away, so it cannot run again.
         key = chain(kind.encode(), getattr(call, kind).SerializeToString())

@@ -13,9 +13,7 @@ from envwire_server.worker.seal import Position, Sealer
 class Rules:
     """One method for each kind of call, which fills in the reply."""
 
-    def __init__(
-        self, blueprint: Blueprint, engine: Engine, pace: Pace, sealer: Sealer, reveal: bool
-    ) -> None:
+    def __init__(self, blueprint: Blueprint, engine: Engine, pace: Pace, sealer: Sealer, reveal: bool) -> None:
         self._spec, self._fingerprint = blueprint.spec, blueprint.fingerprint
         self._engine, self._pace, self._sealer, self._reveal = engine, pace, sealer, reveal
 
@@ -45,9 +43,7 @@ class Rules:
         await self._engine.step(at, pb.StepRequest(action=request.action), to, response)
         self._engine.release(to)
         if not to.ended and to.step != self._spec.max_steps:
-            raise InvalidRequest(
-                f"one action did not end this episode of {self._spec.name!r}; use reset and step"
-            )
+            raise InvalidRequest(f"one action did not end this episode of {self._spec.name!r}; use reset and step")
         scored = reply.score
         scored.rewards.CopyFrom(response.rewards)
         scored.info_json = response.next_state.info_json
@@ -72,9 +68,7 @@ class Rules:
     def _first_position(self, request: pb.ResetRequest | pb.ScoreRequest) -> Position:
         task, count, episode_id = request.task, self._spec.num_tasks, request.episode_id
         if count is not None and task >= count:
-            raise InvalidRequest(
-                f"task {task} is out of range: {self._spec.name!r} has tasks 0 to {count - 1}"
-            )
+            raise InvalidRequest(f"task {task} is out of range: {self._spec.name!r} has tasks 0 to {count - 1}")
         if len(episode_id) > limits.EPISODE_ID_CHARACTERS:
             raise InvalidRequest(f"an episode id has at most {limits.EPISODE_ID_CHARACTERS} characters")
         return Position.first(self._fingerprint, episode_id, task, request.seed)

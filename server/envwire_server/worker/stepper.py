@@ -46,9 +46,7 @@ class Runtime(Protocol):
 class Stepper:
     def __init__(self, assignment: Assignment, runtime: Runtime) -> None:
         self.cache = Cache(assignment.bounds)
-        self.served = {
-            entry.name: Served(entry, assignment, runtime, self.cache) for entry in assignment.entries
-        }
+        self.served = {entry.name: Served(entry, assignment, runtime, self.cache) for entry in assignment.entries}
 
     async def answer(self, call: pb.Call) -> bytes:
         """The reply, as a serialised StreamResponse."""
