@@ -12,8 +12,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
+import envwire
 from envwire.errors import EnvironmentFailed, InvalidRequest
 from envwire_adapters.grading.budget import OverBudget, within_budget
+from tests.support import serve
 
 GOLDS = {}
 
@@ -148,6 +150,14 @@ def test_a_helper_holds_none_of_the_callers_sockets(monkeypatch):
     with near:
         near.settimeout(30)
         assert near.recv(1) == b""
+
+
+def test_a_caller_may_be_using_grpc():
+    with serve("gymnasium/FrozenLake-v1", workers=1) as server, envwire.Client(server.address) as client:
+        env = client.env("gymnasium/FrozenLake-v1")
+        for _ in range(30):
+            env.reset()
+            assert within_budget(time.sleep, 0.02) is None
 
 
 def test_a_forked_caller_has_its_own_helper():

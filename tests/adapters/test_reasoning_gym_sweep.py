@@ -1,10 +1,10 @@
 """Every data set, in a worker and inline."""
 
 import pytest
-from tests.support import serve
 
 import envwire
 from envwire_adapters import reasoning_gym as adapter
+from tests.support import serve
 
 pytestmark = pytest.mark.integration
 
@@ -35,7 +35,7 @@ def test_data_set(name, client, tmp_path):
     finally:
         local.close()
     assert references or name in NO_KNOWN_SOLUTION
-    for empty in ("", " \n", "<answer></answer>"):
+    for empty in ("", " \n", "<answer></answer>", r"\boxed{}", "Answer:"):
         assert served.step(state, empty).rewards.total == 0
     for junk in [*JUNK, f"open({str(marker)!r}, 'w')"]:
         result = served.step(state, f"<answer>{junk}</answer>")

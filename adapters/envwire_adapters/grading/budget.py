@@ -72,9 +72,7 @@ def within_budget(function: Callable[..., Result], *args: Any, seconds: float = 
 class _Helper:
     """A forked process that makes one call from inherited memory, then those that it is sent."""
 
-    def __init__(
-        self, function: Callable[..., Any], view: object, args: tuple[Any, ...], seconds: float
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], view: object, args: tuple[Any, ...], seconds: float) -> None:
         self.function = function  # Held so that no other function takes its id, which is in the view.
         self.view = view
         self.connection, far_end = Pipe()
@@ -222,11 +220,15 @@ def _reset_signals() -> None:
 
 
 def _drop_descriptors(keep: set[int]) -> None:
-    """Let go of all but open files. The numbers stay taken, as inherited objects may yet close them."""
+    """Let go of sockets, pipes and output. The numbers stay taken, as inherited objects may yet close them.
+
+    Pollers stay: gRPC restarts its threads in a forked child, and they abort it if theirs go.
+    """
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in set(map(int, os.listdir("/dev/fd"))) - keep:
         with suppress(OSError):  # The listing's own descriptor is gone by now.
-            if descriptor <= 2 or not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            kind = stat.S_IFMT(os.fstat(descriptor).st_mode)
+            if descriptor <= 2 or kind in (stat.S_IFSOCK, stat.S_IFIFO):
                 os.dup2(null, descriptor)
 
 

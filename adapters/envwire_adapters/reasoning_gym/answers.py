@@ -11,6 +11,7 @@ from envwire_adapters.grading.prose import last_number
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d+)?", re.ASCII)
 _EMPTY_TAGS = re.compile(r"<answer>\s*</answer>\s*\Z", re.IGNORECASE)
+_EMPTY_MARK = re.compile(r"</?answer>|\\boxed\{\s*\}|^(?:####|A:|answer:)", re.IGNORECASE)
 _SHORT_REPLY = 200
 _LAST_NUMBER_WINDOW = 4000
 
@@ -26,9 +27,9 @@ def answer_in(response: str, gold: str | None, strict: bool) -> str | None:
 
 
 def _unmarked_answer(response: str, gold: str | None) -> str | None:
-    reply = without_reasoning(response).strip()
+    reply = _EMPTY_MARK.sub("", without_reasoning(response)).strip()
     if gold and reply != gold and _NUMBER.fullmatch(gold):
-        verdict = grade(response, gold)
+        verdict = grade(reply, gold)
         if verdict.timed_out:
             raise OverBudget
         if verdict:

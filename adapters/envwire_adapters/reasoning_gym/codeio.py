@@ -39,9 +39,7 @@ def repeatable_programs(dataset: CodeIODataset) -> list[Program]:
     return [latest := program or latest for program in fit]
 
 
-def working_item(
-    programs: list[Program], index: int, generate: Callable[[int], dict[str, Any]]
-) -> dict[str, Any]:
+def working_item(programs: list[Program], index: int, generate: Callable[[int], dict[str, Any]]) -> dict[str, Any]:
     """Item `index`, or where its program fails, one from far beyond the data set's end. Run it in a fork."""
     CodeIODataset._jsonl_data = programs  # The library shares one list between all configs.
     for attempt in range(_ATTEMPTS):

@@ -32,9 +32,7 @@ class ReasoningGym(Environment[Entry]):
     max_steps = 1
     signals = ("correctness", "format")
 
-    def __init__(
-        self, name: str, /, *, strict: bool = False, format_weight: float = 0.0, **options: Any
-    ) -> None:
+    def __init__(self, name: str, /, *, strict: bool = False, format_weight: float = 0.0, **options: Any) -> None:
         if not isinstance(strict, bool):
             raise InvalidRequest(f"option 'strict' must be true or false, not {strict!r}")
         if not isinstance(format_weight, (int, float)) or not math.isfinite(format_weight):

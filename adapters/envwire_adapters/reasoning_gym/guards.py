@@ -51,6 +51,10 @@ def _is_mathematics(answer: str, entry: Entry) -> bool:
     return bool(re.fullmatch(r"[\w\s.,+\-*/()]+", answer, re.ASCII)) and all(map(allowed, nodes))
 
 
+def _is_logic(answer: str, entry: Entry) -> bool:
+    return bool(re.fullmatch(r"[A-Z()\s\u2227\u2228→↔¬]+", answer))
+
+
 SCREENS: dict[str, Guard] = {
     "binary_matrix": _is_literal,
     "n_queens": _is_literal,
@@ -61,6 +65,7 @@ SCREENS: dict[str, Guard] = {
     "polynomial_multiplication": _is_mathematics,
     "puzzle24": _is_mathematics,
     "simple_integration": _is_mathematics,
+    "propositional_logic": _is_logic,  # Runs nothing, but takes any word for a variable, and pays for it.
 }
 """These scorers evaluate the answer as Python. Only an answer that passes reaches them."""
 

@@ -24,7 +24,15 @@ Entry = dict[str, Any]
 """The library's item: `question`, `answer` and `metadata`."""
 
 _FOLLOW_HASH_ORDER = frozenset(
-    {"codeio", "isomorphic_strings", "knight_swap", "polynomial_multiplication", "ransom_note", "word_ladder"}
+    {
+        "codeio",
+        "intermediate_integration",
+        "isomorphic_strings",
+        "knight_swap",
+        "polynomial_multiplication",
+        "ransom_note",
+        "word_ladder",
+    }
 )
 _NEED_A_HELPER = frozenset({"bf", "list_functions", "number_sequence", "pool_matrix"})
 """They print, use a global generator, or need the library patched."""
@@ -70,9 +78,7 @@ class Tasks:
                 if (programs := self._programs) is not None:
                     # A fork for each item, as one program's leftovers could change what the next does.
                     return within_budget(
-                        lambda: codeio.working_item(
-                            programs, index, functools.partial(_generate_in_helper, self)
-                        ),
+                        lambda: codeio.working_item(programs, index, functools.partial(_generate_in_helper, self)),
                         seconds=_GENERATION_SECONDS,
                     )
                 if not _NEED_A_HELPER.isdisjoint(self.parts):
