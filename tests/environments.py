@@ -7,10 +7,13 @@ import random
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 
 from envwire import (
+    Action,
     Environment,
     Image,
     LiveEnvironment,
@@ -184,8 +187,6 @@ class AsyncWalk(Walk):
 
 def walk_alone(seed, actions):
     """What Walk says when nothing stands between it and its player."""
-    from envwire import Action
-
     walk = Walk()
     return [walk.reset(0, seed).observation, *(walk.step(Action(text)).observation for text in actions)]
 
@@ -240,3 +241,51 @@ class NeedsFile(Countdown):
 
     def identity(self):
         return self.text
+
+
+@dataclass
+class Board:
+    cells: dict
+    moves: list
+
+
+class Unseeded(LiveEnvironment):
+    def reset(self, task, seed):
+        return TimeStep("")
+
+    def step(self, action):
+        return TimeStep(repr((random.random(), np.random.random())) if action.text == "draw" else "")
+
+
+class Shares(LiveEnvironment):
+    branching = "copy"
+    setups = 0
+
+    def __init__(self, todo):
+        self.todo = todo
+
+    def setup(self):
+        Shares.setups += 1
+        self.data = Shares.loaded = [1, 2, 3]
+
+    def reset(self, task, seed):
+        return TimeStep("")
+
+    def step(self, action):
+        return TimeStep(f"{self.todo.pop()}, {self.setups} setup, same data: {self.data is Shares.loaded}")
+
+
+class Reader(LiveEnvironment):
+    """Holds an open file, which cannot be deep-copied and whose offset a fork shares."""
+
+    def __init__(self, branching, thread=False):
+        self.branching, self.thread = branching, thread
+
+    def reset(self, task, seed):
+        self.file = open(__file__, "rb", buffering=0)  # noqa: SIM115
+        self.worker = ThreadPoolExecutor(1) if self.thread else None
+        return self.step(None)
+
+    def step(self, action):
+        data = self.worker.submit(self.file.read, 5).result() if self.worker else self.file.read(5)
+        return TimeStep(data.decode())

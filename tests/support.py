@@ -1,6 +1,7 @@
 """Real servers and real data for the tests."""
 
 import contextlib
+import json
 import os
 import re
 import subprocess
@@ -25,6 +26,15 @@ def data_file(name):
 def sample(name):
     """The id of an environment in tests/environments.py."""
     return f"python/tests.environments:{name}"
+
+
+def catalogue_of(**envs):
+    """TOML that serves each `name=(class name, options)` from tests/environments.py."""
+    lines = []
+    for name, (kind, options) in envs.items():
+        lines.append(f'envs.{name}.id = "{sample(kind)}"\n')
+        lines += [f"envs.{name}.options.{key} = {json.dumps(value)}\n" for key, value in options.items()]
+    return "".join(lines)
 
 
 def eventually(condition, seconds=30):

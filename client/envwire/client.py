@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from envwire import hints
@@ -17,7 +17,7 @@ from envwire.transport.requests import ListEnvironments, Request
 from envwire.transport.settings import Settings
 
 if TYPE_CHECKING:  # Workers import envwire, and must never import gRPC.
-    from envwire.transport.tasks import TaskConnection
+    from envwire.transport.tasks import BridgedConnection, TaskConnection
     from envwire.transport.threads import ThreadConnection
 
 
@@ -48,12 +48,17 @@ class _BaseClient(Generic[Connection]):
         self._connecting = threading.Lock()
         self._closed = False
         weakref.finalize(self, _close_all, self._connections)
+        forks.clients.add(self)
+
+    def disown_connections(self) -> list[Connection]:
+        connections, self._connecting = list(self._connections.values()), threading.Lock()
+        self._connections.clear()
+        return connections
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({','.join(self._settings.addresses)!r})"
 
     def _connect(self, key: Hashable, connect: Callable[[Settings], Connection]) -> Connection:
-        forks.claim_grpc()
         with self._connecting:
             if self._closed:
                 raise InvalidRequest("the client is closed")
@@ -78,8 +83,7 @@ class Client(_BaseClient["ThreadConnection"]):
         return Env(self, _find(name, self.environments()))
 
     def run(self, requests: Sequence[Request]) -> None:
-        connection = None if forks.inherited else self._connections.get(None)
-        (connection or self._connect(None, self._open)).run(requests)
+        (self._connections.get(None) or self._connect(None, self._open)).run(requests)
 
     def close(self) -> None:
         self._close()
@@ -96,7 +100,7 @@ class Client(_BaseClient["ThreadConnection"]):
         self.close()
 
 
-class AsyncClient(_BaseClient["TaskConnection"]):
+class AsyncClient(_BaseClient["TaskConnection | BridgedConnection"]):
     """A client for asyncio. The calls of all tasks share frames, and any event loop may use it."""
 
     async def environments(self) -> list[EnvironmentSpec]:
@@ -107,10 +111,9 @@ class AsyncClient(_BaseClient["TaskConnection"]):
     async def env(self, name: str) -> AsyncEnv:
         return AsyncEnv(self, _find(name, await self.environments()))
 
-    def run(self, requests: Sequence[Request]) -> Any:
+    def run(self, requests: Sequence[Request]) -> Awaitable[None]:
         loop = asyncio.get_running_loop()
-        connection = None if forks.inherited else self._connections.get(loop)
-        return (connection or self._connect(loop, self._open)).run(requests)
+        return (self._connections.get(loop) or self._connect(loop, self._open)).run(requests)
 
     async def close(self) -> None:
         connection = self._connections.get(asyncio.get_running_loop())
@@ -118,13 +121,13 @@ class AsyncClient(_BaseClient["TaskConnection"]):
         if connection:
             await connection.wait_closed()
 
-    def _open(self, settings: Settings) -> TaskConnection:
-        from envwire.transport.tasks import TaskConnection
+    def _open(self, settings: Settings) -> TaskConnection | BridgedConnection:
+        from envwire.transport import tasks
 
         for connection in list(self._connections.values()):
             if connection.loop.is_closed():
-                del self._connections[connection.loop]
-        return TaskConnection(settings)
+                self._connections.pop(connection.loop).close()
+        return tasks.connect(settings)
 
     async def __aenter__(self) -> AsyncClient:
         return self
@@ -141,5 +144,5 @@ def _find(name: str, specs: list[EnvironmentSpec]) -> EnvironmentSpec:
 
 
 def _close_all(connections: dict[Hashable, Any]) -> None:
-    while connections and not forks.inherited:
+    while connections:
         connections.popitem()[1].close()

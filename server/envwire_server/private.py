@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import secrets
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import tempfile
 import threading
 from typing import Any
 
-import psutil  # noqa: F401 (a missing extra should be reported here, not by the child)
+import uvloop  # noqa: F401 (a missing extra should be reported here, not by the child)
 
 from envwire import EnvwireError, InvalidRequest, Unavailable, values, wire
 from envwire.v1 import envwire_pb2 as pb
@@ -27,31 +26,42 @@ class PrivateServer:
     """The parent's handle on it."""
 
     def __init__(self, id: str, options: dict[str, Any]) -> None:
-        self._folder = os.path.join(tempfile.gettempdir(), f"envwire-{secrets.token_hex(8)}")
-        self.address = f"unix:{self._folder}/socket"
+        self._folder = ""
         self._owner, self._directory = os.getpid(), os.getcwd()
         self._process: subprocess.Popen[bytes] | None = None
         self._is_ready = self._is_stopped = False
         self._starting = threading.Lock()
         try:
-            self._request = values.pack([id, options, self._folder])
+            self._request = values.pack([id, options])
         except values.Unpackable as error:
             raise InvalidRequest(
                 f"options{error.path.removeprefix('[1]')} is {error.description}, which cannot be sent to "
                 "another process; pass plain data, or use runtime='inline'"
             ) from None
 
+    @property
+    def address(self) -> str:
+        """Known once it is launched."""
+        return f"unix:{self._folder}/socket"
+
+    @property
+    def _is_inherited(self) -> bool:
+        """A forked process uses its parent's server, and leaves it to the parent."""
+        return self._process is not None and os.getpid() != self._owner
+
     def launch(self) -> None:
         """Start it, unless it runs, without waiting."""
-        if self._is_stopped or (self._process is not None and self._process.poll() is None):
+        if self._is_stopped or self._is_inherited or (self._process is not None and self._process.poll() is None):
             return
         self._owner, self._is_ready = os.getpid(), False
-        shutil.rmtree(self._folder, ignore_errors=True)
-        os.mkdir(self._folder, mode=0o700)
+        if self._folder:  # The same one again, as the client has its address.
+            shutil.rmtree(self._folder, ignore_errors=True)
+            os.mkdir(self._folder, mode=0o700)
+        self._folder = self._folder or tempfile.mkdtemp(prefix="envwire-")
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))}
         environment.pop("ENVWIRE_TOKEN", None)  # The folder's mode keeps others out.
         self._process = subprocess.Popen(
-            python_command(__name__, str(self._owner)),
+            python_command(__name__, str(self._owner), self._folder),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=self._directory,
@@ -64,6 +74,8 @@ class PrivateServer:
 
     def ensure_running(self) -> None:
         """Start it again if it died, and wait until it serves. Raises the reason if it cannot."""
+        if self._is_inherited:
+            return
         with self._starting:
             self.launch()
             if self._is_ready or self._process is None:
@@ -82,7 +94,7 @@ class PrivateServer:
 
     def stop(self) -> None:
         self._is_stopped = True
-        if self._process is None or os.getpid() != self._owner:
+        if self._process is None or self._is_inherited:
             return
         self._process.terminate()
         try:
@@ -101,11 +113,12 @@ def main() -> None:
         os.write(1, verdict)
         os.dup2(2, 1)  # Closes the parent's pipe.
 
-    id, options, folder = values.unpack(sys.stdin.buffer.read())
+    parent, folder = sys.argv[1:]
+    id, options = values.unpack(sys.stdin.buffer.read())
     try:
         workers = min(usable_cpus(), _MOST_WORKERS)
         config = load_config([id], options=options, listen=f"unix:{folder}/socket", workers=workers, reveal=True)
-        serve(config, on_ready=lambda address, names: report(_READY), parent=int(sys.argv[1]))
+        serve(config, on_ready=lambda address, names: report(_READY), parent=int(parent))
     except EnvwireError as error:
         report(wire.write_error(error).SerializeToString())
     finally:

@@ -1,11 +1,12 @@
 """What both drivers need to know about gRPC's channels."""
 
+from typing import Any
+
 import grpc
 
 from envwire import limits, wire
 from envwire.errors import EnvwireError, Unauthenticated, Unavailable
 
-STREAM = f"/{wire.SERVICE}/Stream"
 OPEN_SECONDS = 5.0
 
 OPTIONS = (
@@ -23,10 +24,16 @@ OPTIONS = (
 )
 
 
+def stream_opener(channel: grpc.Channel | grpc.aio.Channel) -> Any:
+    """With no serialisers, frames pass as bytes."""
+    return channel.stream_stream(f"/{wire.SERVICE}/Stream")
+
+
 def stream_error(address: str, code: grpc.StatusCode | None, details: str | None) -> EnvwireError:
     """Why a stream ended. Only `Unavailable` is worth waiting out."""
     if code is grpc.StatusCode.UNAUTHENTICATED:
         return Unauthenticated(f"{address}: {details}")
     if code is grpc.StatusCode.UNIMPLEMENTED:
         return EnvwireError(f"{address} speaks gRPC, but is not an envwire server")
-    return Unavailable(f"no answer from {address}; is `envwire serve` running there? ({details or 'timed out'})")
+    reason = "timed out" if code is grpc.StatusCode.CANCELLED else details or "the server ended the stream"
+    return Unavailable(f"no answer from {address}; is `envwire serve` running there? ({reason})")

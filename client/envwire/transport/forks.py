@@ -1,29 +1,20 @@
-"""gRPC does not survive a fork: in a child, it hangs or crashes once the parent has used it."""
+"""Gives clients a fresh start in a forked process, where their threads are gone and gRPC is unusable."""
 
 import os
+import sys
+import weakref
+from typing import Any
 
-from envwire.errors import EnvwireError
-
-_used = False
-inherited = False
-
-
-def claim_grpc() -> None:
-    """Call this before opening a channel."""
-    global _used
-    if inherited:
-        raise EnvwireError(
-            "this process was forked after its parent connected to envwire, and gRPC cannot work in it. "
-            "Start it with 'spawn' or 'forkserver' instead, as in "
-            "DataLoader(..., multiprocessing_context='spawn'): clients, envs and states pickle."
-        )
-    _used = True
+grpc_is_inherited = False
+clients: weakref.WeakSet[Any] = weakref.WeakSet()
+_inherited: list[object] = []  # Never closed, as they are the parent's.
 
 
-def _note_fork() -> None:
-    global inherited
-    inherited = _used
+def _after_fork() -> None:
+    global grpc_is_inherited
+    grpc_is_inherited = "grpc" in sys.modules
+    _inherited.extend(client.disown_connections() for client in clients)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+    os.register_at_fork(after_in_child=_after_fork)

@@ -10,10 +10,17 @@ from typing import Any
 import grpc
 
 from envwire.errors import EnvwireError, InvalidRequest
-from envwire.transport import channels
+from envwire.transport import channels, forks
 from envwire.transport.dispatcher import Dispatcher, Lane
 from envwire.transport.requests import Request
 from envwire.transport.settings import Settings
+from envwire.transport.threads import ThreadConnection
+
+_SETTLE_SECONDS = 0.02  # gRPC reports a cancellation from its own thread, and complains if the loop is gone by then.
+
+
+def connect(settings: Settings) -> TaskConnection | BridgedConnection:
+    return BridgedConnection(settings) if forks.grpc_is_inherited else TaskConnection(settings)
 
 
 class TaskConnection:
@@ -54,23 +61,27 @@ class TaskConnection:
 
     async def _keep_open(self, lane: Lane) -> None:
         async with grpc.aio.insecure_channel(lane.address, channels.OPTIONS) as channel:
-            open_stream: Any = channel.stream_stream(channels.STREAM)
+            open_stream = channels.stream_opener(channel)
             while True:
                 error = await self._use(lane, open_stream(metadata=self._metadata))
                 await asyncio.sleep(self._dispatcher.closed(lane, error))
 
     async def _use(self, lane: Lane, stream: Any) -> EnvwireError:
-        # The deadline cancels the stream, which a reader cannot tell from the cancellation of its task.
+        # In a task of its own, as cancelling a stream raises CancelledError in whoever reads it.
         reader = self.loop.create_task(self._read(lane, stream))
-        opening = self.loop.call_later(channels.OPEN_SECONDS, lambda: lane.is_open or reader.cancel())
+        opening = self.loop.call_later(channels.OPEN_SECONDS, lambda: lane.is_open or stream.cancel())
         try:
             await asyncio.wait([reader])
+        except asyncio.CancelledError:
+            stream.cancel()
+            await asyncio.sleep(_SETTLE_SECONDS)
+            raise
         finally:
             opening.cancel()
             reader.cancel()
+        if not reader.cancelled() and reader.exception():  # Not an envwire server's frames.
             stream.cancel()
-        details = None if reader.cancelled() else await stream.details()
-        return channels.stream_error(lane.address, await stream.code(), details)
+        return channels.stream_error(lane.address, await stream.code(), await stream.details())
 
     async def _read(self, lane: Lane, stream: Any) -> None:
         with contextlib.suppress(grpc.RpcError):
@@ -93,3 +104,23 @@ class TaskConnection:
                     await stream.write(frame)
                 else:
                     await work.wait()
+
+
+class BridgedConnection:
+    """In a forked process, whose streams are relayed and so need threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.loop, self._threads = asyncio.get_running_loop(), ThreadConnection(settings)
+        self.close = self._threads.close
+
+    async def run(self, requests: Sequence[Request]) -> None:
+        answered = asyncio.Event()
+        self._threads.submit(requests, lambda: self.loop.call_soon_threadsafe(answered.set))
+        try:
+            await answered.wait()
+        except asyncio.CancelledError:
+            self._threads.cancel(requests)
+            raise
+
+    async def wait_closed(self) -> None:
+        pass

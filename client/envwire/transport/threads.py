@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 import grpc
 
 from envwire.errors import EnvwireError, InvalidRequest
-from envwire.transport import channels
+from envwire.transport import channels, forks
 from envwire.transport.dispatcher import Dispatcher, Lane
+from envwire.transport.relay import RelayedStream
 from envwire.transport.requests import Request
 from envwire.transport.settings import Settings
 
@@ -43,15 +45,21 @@ class ThreadConnection:
         answered = threading.Lock()
         answered.acquire()
         try:
-            with self._lock:
-                if self._closed.is_set():
-                    raise InvalidRequest("the client is closed")
-                self._dispatcher.submit(requests, answered.release)
+            self.submit(requests, answered.release)
             answered.acquire()
         except BaseException:  # Ctrl-C.
-            with self._lock:
-                self._dispatcher.cancel(requests)
+            self.cancel(requests)
             raise
+
+    def submit(self, requests: Sequence[Request], wake_caller: Callable[[], object]) -> None:
+        with self._lock:
+            if self._closed.is_set():
+                raise InvalidRequest("the client is closed")
+            self._dispatcher.submit(requests, wake_caller)
+
+    def cancel(self, requests: Sequence[Request]) -> None:
+        with self._lock:
+            self._dispatcher.cancel(requests)
 
     def close(self) -> None:
         with self._lock:
@@ -75,8 +83,7 @@ class ThreadConnection:
         return timer
 
     def _keep_open(self, lane: Lane) -> None:
-        with grpc.insecure_channel(lane.address, channels.OPTIONS) as channel:
-            open_stream: Any = channel.stream_stream(channels.STREAM)
+        with _opener(lane.address) as open_stream:
             pause = 0.0
             while not self._closed.wait(pause):
                 try:
@@ -107,7 +114,7 @@ class ThreadConnection:
         with self._lock:
             ended.set()
             self._work[lane.address].notify_all()
-        return channels.stream_error(lane.address, stream.code(), None if stream.cancelled() else stream.details())
+        return channels.stream_error(lane.address, stream.code(), stream.details())
 
     def _frames(self, lane: Lane, ended: threading.Event) -> Iterator[bytes]:
         work = self._work[lane.address]
@@ -118,3 +125,12 @@ class ThreadConnection:
                 if ended.is_set() or not frame:
                     return
             yield frame
+
+
+@contextlib.contextmanager
+def _opener(address: str) -> Iterator[Any]:
+    if forks.grpc_is_inherited:
+        yield functools.partial(RelayedStream, address)
+    else:
+        with grpc.insecure_channel(address, channels.OPTIONS) as channel:
+            yield channels.stream_opener(channel)

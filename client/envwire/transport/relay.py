@@ -1,0 +1,78 @@
+"""A stream by way of a fresh process, for forked ones: gRPC hangs or crashes in a child once its parent used it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from multiprocessing.connection import Connection, Pipe
+
+import grpc
+import msgpack
+
+from envwire.transport import channels
+
+Metadata = tuple[tuple[str, str], ...]
+
+
+class RelayedStream:
+    """As much of a gRPC stream as `ThreadConnection` uses."""
+
+    def __init__(self, address: str, frames: Iterator[bytes], metadata: Metadata) -> None:
+        self._pipe, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", f"from {__name__} import main; main()"],
+                stdin=theirs.fileno(),
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                start_new_session=True,
+            )
+        self._status = grpc.StatusCode.UNAVAILABLE.name, "the relay process ended"
+        threading.Thread(target=self._send, args=(msgpack.packb([address, metadata]), frames), daemon=True).start()
+
+    def __iter__(self) -> Iterator[bytes]:
+        with contextlib.suppress(EOFError, OSError):
+            while isinstance(message := msgpack.unpackb(self._pipe.recv_bytes()), bytes):
+                yield message
+            self._status = message
+        self.cancel()
+        self._process.wait()
+
+    def cancel(self) -> None:
+        self._process.kill()
+
+    def code(self) -> grpc.StatusCode:
+        return grpc.StatusCode[self._status[0]]
+
+    def details(self) -> str:
+        return self._status[1]
+
+    def _send(self, opening: bytes, frames: Iterator[bytes]) -> None:
+        with contextlib.suppress(OSError):
+            self._pipe.send_bytes(opening)
+            for frame in frames:
+                self._pipe.send_bytes(frame)
+
+
+def main() -> None:
+    """The fresh process. It ends with its stream, or when the other end of its standard input closes."""
+    pipe = Connection(sys.stdin.fileno())
+
+    def frames() -> Iterator[bytes]:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                yield pipe.recv_bytes()
+        os._exit(0)
+
+    with contextlib.suppress(EOFError, OSError):
+        address, metadata = msgpack.unpackb(pipe.recv_bytes(), use_list=False)
+        channel = grpc.insecure_channel(address, channels.OPTIONS)
+        stream = channels.stream_opener(channel)(frames(), metadata=metadata)
+        with contextlib.suppress(grpc.RpcError):
+            for frame in stream:
+                pipe.send_bytes(msgpack.packb(frame))
+        pipe.send_bytes(msgpack.packb([stream.code().name, stream.details()]))
+    os._exit(0)

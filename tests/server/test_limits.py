@@ -1,0 +1,97 @@
+import pytest
+
+import envwire
+from envwire import Action, Client, EnvironmentFailed, InvalidRequest, ToolCall, limits
+from envwire.transport.requests import Step
+from envwire.v1 import envwire_pb2 as pb
+from tests.support import catalogue_of, eventually, sample, serve
+
+MIB = 2**20
+CATALOGUE = catalogue_of(
+    counter=("Counter", {}), echo=("Echo", {}), evaluates=("Evaluates", {}), heavy=("Counter", {"ballast": MIB})
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with serve(catalogue=CATALOGUE, workers=1) as server, Client(server.address) as client:
+        yield client
+
+
+def footprint(server):
+    family = [server.process, *server.process.children(recursive=True)]
+    return sum(p.memory_info().rss for p in family) / MIB, len(family), sum(p.num_fds() for p in family)
+
+
+def test_an_action_past_the_limit_is_refused_alone(client):
+    env = client.env("echo")
+    state, full = env.reset(), "x" * 16 * MIB
+    actions = [full, full + "x" * 100, "é" * 9 * MIB, Action(tool_calls=[ToolCall("", "", {"a": full * 2})]), "small"]
+    largest, *refused, small = env.step_many([(state, action) for action in actions])
+    assert (largest.next_state.observation.text == full, small.next_state.observation.text) == (True, "small")
+    assert [(type(error), "limit is 16 MiB" in str(error)) for error in refused] == [(InvalidRequest, True)] * 3
+
+
+@pytest.mark.parametrize("answer", ["TimeStep('x' * 65 * 2**20)", "TimeStep('', hidden='x' * 17 * 2**20)"])
+def test_a_result_past_the_limit_fails_its_call(client, answer):
+    env = client.env("evaluates")
+    with pytest.raises(EnvironmentFailed, match="the limit is"):
+        env.step(env.reset(), answer)
+
+
+def test_a_full_history_replays_and_grows_no_further(client):
+    env, action = client.env("counter"), "x" * (16 * MIB - 16)
+    state = env.reset()
+    for _ in range(16):
+        state = env.step(state, action).next_state
+    with pytest.raises(InvalidRequest, match="at most 256 MiB"):
+        env.step(state, action)
+    env.release(state)
+    assert env.step(state, "").next_state.observation.text == "17"
+
+
+def test_an_episode_has_a_most_steps_and_a_step_does_not_grow():
+    def wire_bytes(state):
+        Step(env.spec, state, "").write(call := pb.Call())
+        return call.ByteSize()
+
+    with envwire.make(sample("Counter"), runtime="inline") as env:
+        state = start = env.reset()
+        for _ in range(limits.EPISODE_STEPS):
+            state = env.step(state, "").next_state
+        assert wire_bytes(state) - wire_bytes(start) < 8
+        with pytest.raises(InvalidRequest, match="at most 100,000 steps"):
+            env.step(state, "")
+
+
+def test_abandoned_episodes_leave_memory_processes_and_descriptors_flat():
+    with serve(catalogue=CATALOGUE, workers=2) as server, Client(server.address) as client:
+        env = client.env("counter")
+        first = env.step(env.reset(), "").next_state
+
+        def abandon(count):
+            for _ in range(count // 5000):
+                assert {type(state) for state in env.reset_many([(0, 0)] * 5000)} == {envwire.State}
+            return footprint(server)
+
+        (memory, *counts), (later_memory, *later_counts) = abandon(30_000), abandon(100_000)
+        assert (later_memory - memory < 10, later_counts) == (True, counts)
+        assert env.step(first, "").next_state.observation.text == "2"
+
+
+def test_heavy_instances_are_evicted_before_they_cost_the_worker():
+    catalogue = CATALOGUE + "pools.python.memory_mb = 300"
+    with serve(catalogue=catalogue, workers=1) as server, Client(server.address) as client:
+        env, workers, (before, *_) = client.env("heavy"), server.workers(), footprint(server)
+        states = env.reset_many([(0, 0)] * 2000)
+        assert {result.next_state.observation.text for result in env.step_many([(s, "") for s in states])} == {"1"}
+        assert (footprint(server)[0] - before < 300, server.workers()) == (True, workers)
+
+
+def test_abandoned_forks_are_bounded():
+    catalogue = catalogue_of(walk=("Walk", {"branching": "fork"})) + "pools.python.max_processes = 8"
+    with serve(catalogue=catalogue, workers=1) as server, Client(server.address) as client:
+        env = client.env("walk")
+        states = env.reset_many([(0, 0)] * 200)
+        eventually(lambda: len(server.process.children(recursive=True)) == 2 + 8)
+        assert env.step(states[0], "").next_state.metadata.step == 1
