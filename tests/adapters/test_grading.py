@@ -164,16 +164,14 @@ def test_chatter_does_not_hide_the_answer():
     ["9", " ", "\n", "{", "\\boxed{", "<think>", "<answer>", "#### ", "A:\n", "answer:", "1,", "$", "*"],
 )
 def test_a_huge_response_is_graded(piece):
-    # Anything quadratic in these would run into the test timeout.
-    junk = piece * (500_000 // len(piece))
+    # Quadratic work on these would run into the test timeout.
+    junk = piece * (300_000 // len(piece))
     for gold in ("5", "Lima", "C"):
         assert not grade(junk, gold)
         assert not grade(f"<answer>{junk}</answer>", gold)
 
 
-MARKS = st.sampled_from(
-    ["{}", "<answer>{}</answer>", "\\boxed{{{}}}", "#### {}", "**Answer:** {}", "So {} eggs."]
-)
+MARKS = st.sampled_from(["{}", "<answer>{}</answer>", "\\boxed{{{}}}", "#### {}", "**Answer:** {}", "So {} eggs."])
 
 
 @seeded

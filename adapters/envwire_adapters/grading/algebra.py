@@ -11,7 +11,8 @@ import sympy
 from latex2sympy2_extended.latex2sympy2 import (  # type: ignore[import-untyped]
     ConversionConfig,
     NormalizationConfig,
-    latex2sympy,
+    _Latex2Sympy,
+    normalize_latex,
 )
 
 from envwire_adapters.grading.quantities import is_rounding
@@ -37,11 +38,20 @@ _REWRITES = [
         (r"(?<![\\a-z])(pi|sin|cos|tan|log|ln|exp)(?![a-z])", r"\\\1 "),
         (r"(?<![\\a-z])inf(?:inity)?\b", r"\\infty "),
         (r"(?<![\d.])\.(?=\d)", "0."),
+        (r"(?<![\w.^}])(\d+) ?(\\frac(?:\{\d+\}\{\d+\}|\d\d))", r"(\1+\2)"),  # A true mixed fraction.
     ]
 ]
 _DECIMAL = re.compile(r"-?\d*\.\d+")
 _DECIMALS = re.compile(r"(\d+)\.(\d+)(?![\deE]|\\overline)")
 _REPEATING = re.compile(r"(\d+)\.(\d*)\\overline\{(\d+)\}")
+
+
+class _Parser(_Latex2Sympy):  # type: ignore[misc]
+    """Its base takes any two numbers side by side for a mixed fraction, so that "12(6)" would be 18."""
+
+    def convert_postfix_list(self, factors: Any, i: int = 0) -> Any:
+        product = super().convert_postfix_list(factors, i)
+        return sympy.Pow(product, 1, evaluate=False) if i and isinstance(product, sympy.Rational) else product
 
 
 def same_formula(answer: str, gold: str) -> bool:
@@ -67,9 +77,7 @@ def _parse(formula: str) -> Any:
     formula = _REPEATING.sub(_repeating_as_fraction, formula)
     formula = _DECIMALS.sub(lambda m: rf"{{\frac{{{int(m[1] + m[2])}}}{{{10 ** len(m[2])}}}}}", formula)
     is_real = not math_verify.grader.should_treat_as_complex(formula)
-    return latex2sympy(
-        formula, is_real=is_real, normalization_config=_NORMALIZATION, conversion_config=_CONVERSION
-    )
+    return _Parser(is_real=is_real, config=_CONVERSION).parse(normalize_latex(formula, _NORMALIZATION))
 
 
 def _repeating_as_fraction(number: re.Match[str]) -> str:

@@ -7,7 +7,7 @@ import string
 from collections.abc import Sequence
 
 from envwire_adapters.grading.notation import bare, spelling, tidy, without_dollars
-from envwire_adapters.grading.phrasing import DENIAL, HEDGE, complement, sentences, without_afterword
+from envwire_adapters.grading.phrasing import DENIAL, HEDGE, RETRACTION, complement, sentences, without_afterword
 from envwire_adapters.grading.quantities import is_measure, read_quantity, same_quantity
 
 LETTERS = string.ascii_uppercase
@@ -39,7 +39,7 @@ def picked(answer: str, choices: Sequence[str]) -> str | None:
         if by_text and letter in letters:
             return letter if is_same_choice(by_text, letter, choices) else None
         opening = "".join(sentences(rest)[:1])
-        takes_back = HEDGE.match(opening) or re.match(r"(?:is )?(?:wrong|incorrect)|is not", opening)
+        takes_back = HEDGE.match(opening) or RETRACTION.match(opening)
         return None if takes_back or _LISTED.search(rest) else letter
     if (named := complement(answer)) and (by_text := _by_text(named, choices)):
         return by_text
@@ -60,11 +60,7 @@ def _by_text(answer: str, choices: Sequence[str]) -> str | None:
     matches = [index for index, text in enumerate(texts) if spelling(text) == spelt]
     if quantity and not matches:
         for index, text in enumerate(texts):
-            if (
-                (value := read_quantity(text))
-                and is_measure(text, value)
-                and same_quantity(quantity, value, "")
-            ):
+            if (value := read_quantity(text)) and is_measure(text, value) and same_quantity(quantity, value, ""):
                 matches.append(index)
     return LETTERS[matches[0]] if len(matches) == 1 else None
 
@@ -74,8 +70,7 @@ def _mentioned(answer: str, letters: str) -> str | None:
     mentions = {
         letter: mention
         for mention in _CAPITAL.finditer(answer)
-        if (letter := (mention[1] or mention[2]).upper()) in letters
-        and not _IS_WORD.match(answer, mention.start())
+        if (letter := (mention[1] or mention[2]).upper()) in letters and not _IS_WORD.match(answer, mention.start())
     }
     if len(mentions) != 1 or DENIAL.search(answer):
         return None

@@ -22,16 +22,10 @@ from envwire_adapters.grading.quantities import ARITHMETIC, is_measure, read_qua
 
 _MOST_PARTS = 64
 
-_COMMANDS = re.compile(
-    r"\\(?:begin|end|operatorname)\{\w+\}|\\[A-Za-z]+|sqrt|sin|cos|tan|log|exp|inf(?:inity)?"
-)
-_WORD = re.compile(
-    r"[^\W\d_]{4}|[A-Z]{2}-\d|(?<!\S)[A-Za-z]{2,}(?: [A-Za-z$\d]|-[A-Za-z]{2}|$)|\d or \d|[\"@?#]"
-)
+_COMMANDS = re.compile(r"\\(?:begin|end|operatorname)\{\w+\}|\\[A-Za-z]+|sqrt|sin|cos|tan|log|exp|inf(?:inity)?")
+_WORD = re.compile(r"[^\W\d_]{4}|[A-Z]{2}-\d|(?<!\S)[A-Za-z]{2,}(?: [A-Za-z$\d]|-[A-Za-z]{2}|$)|\d or \d|[\"@?#]")
 _OPERATION = re.compile(r"[-+*/^=<>\\(\[{|√π∞≤≥±]|\d[a-z!]|\b(?:pi|sqrt)\b")
-_CODE = re.compile(
-    r"\d+(?:[-:]\d+)+|\d+(?:[./]\d+){2,}|[A-Za-z]+[-+*]+|\w/[A-Z]"
-)  # Dates, times, "C++", "N/A".
+_CODE = re.compile(r"\d+(?:[-:]\d+)+|\d+(?:[./]\d+){2,}|[A-Za-z]+[-+*]+|\w/[A-Z]")  # Dates, times, "C++", "N/A".
 _TRAILING_UNIT = re.compile(r"(?:(?<=[\d})])|(?<=\\pi)) (?:[a-z]{2,} )?[a-z]{2,}(?:\^\{?[23]\}?)?$")
 _EQUALS = re.compile(r"(?<![<>!])=")
 _ASSIGNMENT = re.compile(r"([A-Za-z](?:_\{?\w+\}?)?) ?= ?([^=]+)")
@@ -82,17 +76,10 @@ class Comparison:
         *earlier, last = sentences(reply) or [""]
         # The last line of a list of options is no conclusion.
         concludes = bool(earlier) and " " in last and not LETTER.fullmatch(last.split()[0].rstrip(".:"))
-        return (
-            concludes
-            and kind is not Kind.NUMBER
-            and not HEDGE.search(last)
-            and self._concludes(bare(last), kind)
-        )
+        return concludes and kind is not Kind.NUMBER and not HEDGE.search(last) and self._concludes(bare(last), kind)
 
     def _concludes(self, sentence: str, kind: Kind) -> bool:
-        return bool(kind is Kind.CHOICE or complement(sentence) or formulas(sentence)) and self.accepts(
-            sentence
-        )
+        return bool(kind is Kind.CHOICE or complement(sentence) or formulas(sentence)) and self.accepts(sentence)
 
     def _kind(self) -> Kind:
         gold = self.gold
@@ -159,9 +146,7 @@ class Comparison:
         if len(_parts(answer)) > 1 and "\\pm" not in gold and not gold.startswith("\\{"):
             return False
         is_symbol = len(answer) <= 3 and answer.isalnum()
-        return (is_symbol or _is_formula(answer) or bool(read_quantity(answer))) and self.same_formula(
-            answer, gold
-        )
+        return (is_symbol or _is_formula(answer) or bool(read_quantity(answer))) and self.same_formula(answer, gold)
 
     def _equals_list(self, answer: str, gold: str) -> bool:
         wanted = _parts(gold)

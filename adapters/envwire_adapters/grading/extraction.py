@@ -18,7 +18,7 @@ _LINE_MARK = re.compile(r"####|A:|Answer|answer|ANSWER")
 _HASHES = re.compile(r"(?<!#)####(?!#)[ \t]*")
 _SHORT_LABEL = re.compile(r"(?:^|(?<=^\*\*))A:\**(?![^\n]*\n\W*B:)", re.MULTILINE)
 _LABEL_START = re.compile(
-    r"(?:^|[.!?] )[^\w\n]*_*(?:(?:so|thus|therefore|hence|the|my|final|correct)[ ,*]+)*\Z",
+    r"(?:^|[.!?] )[^\w\n]*_*(?:(?:so|thus|therefore|hence|the|my|final|correct)[ ,*]+)*\Z|\bfinal \Z",
     re.IGNORECASE | re.MULTILINE,
 )
 _LABEL_END = re.compile(r"answer[*_]{0,3} ?(?:[:\uff1a](?:[*_]{1,3}(?!\w))?|(?=\r?\n))", re.IGNORECASE)

@@ -62,7 +62,8 @@ def grade(
     if marked is None and strict:
         return _WRONG
     limit = _READ_CHARACTERS + max(map(len, [*golds, *choices]))
-    text = tidy(_ending(reply, limit, golds[0]) if marked is None else _beginning(marked, limit))
+    written = _ending(reply, limit, golds[0]) if marked is None else _beginning(marked, limit)
+    text = tidy(written) or written.strip()
     if not text:
         return _WRONG
     case = (text, marked is not None, golds, choices, question)
@@ -103,12 +104,10 @@ def _is_correct(
 def _tidy_golds(gold: str | Sequence[str], choices: Sequence[str]) -> list[str]:
     written = [gold] if isinstance(gold, str) or not isinstance(gold, Sequence) else gold
     if not written or not all(isinstance(text, str) and text.strip() for text in written):
-        raise InvalidRequest(
-            "a gold answer must be a string that is not empty; write a number as str(number)"
-        )
+        raise InvalidRequest("a gold answer must be a string that is not empty; write a number as str(number)")
     if len(choices) > len(LETTERS):
         raise InvalidRequest(f"a question can have at most {len(LETTERS)} choices, one for each letter")
-    golds = [tidy(text) or text for text in written]
+    golds = [tidy(text) or text.strip() for text in written]
     if choices and not all(picked(text, choices) for text in golds):
         raise InvalidRequest("the gold answer must be the letter or the text of one of the choices")
     return golds

@@ -10,10 +10,11 @@ HEDGE = re.compile(
     r"\b(?:or|either|maybe|perhaps|possibly|alternatively|(?:could|might|may) (?:also )?be)\b", re.IGNORECASE
 )
 DENIAL = re.compile(r"\b(?:not|no|never|cannot|neither|nor|except|wrong|incorrect)\b|n't\b", re.IGNORECASE)
+RETRACTION = re.compile(r"(?:is|was) (?:wrong|incorrect|not|too)\b|(?:is|was)n't|cannot be|can't be")
 _SECOND_THOUGHTS = re.compile(r"\b(?:wait|actually|but|however|correction|instead|no,)", re.IGNORECASE)
 
 _STATEMENT = re.compile(
-    r"(?:^|(?<=[.!?] )|(?<=, ))[* ]{0,4}(?:(?:so|thus|therefore|hence|and|i think|i believe),? )?"
+    r"(?:^|(?<=[.!?:,] ))[* ]{0,4}(?:(?:so|thus|therefore|hence|and|i think|i believe),? )?"
     r"(?:(?:the|my|our) )?(?:(?:final|correct|right|best) )?\**(?:answer|option|choice)\**"
     r"(?:(?: to (?:the|this|your) \w+)? (?:is|would be|should be|must be)\b\**:?|:)",
     re.IGNORECASE | re.MULTILINE,
@@ -23,9 +24,7 @@ _AFTERWORD = re.compile(
     r"|(?:(?<=^yes)|(?<=^no)), ",
     re.IGNORECASE,
 )
-_EXPLAINS = re.compile(
-    r"[\w'],? [A-Za-z']+,? [\w$]|\b(?:because|since|thanks)\b|\d ?[-+*/=\\]", re.IGNORECASE
-)
+_EXPLAINS = re.compile(r"[\w'],? [A-Za-z']+,? [\w$]|\b(?:because|since|thanks)\b|\d ?[-+*/=\\]", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) |\n")
 _COPULA = re.compile(r"\b(?:is|are|was|were|it's):? ", re.IGNORECASE)
 

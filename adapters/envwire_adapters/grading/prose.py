@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from envwire_adapters.grading.notation import formulas, without_dollars
-from envwire_adapters.grading.phrasing import DENIAL, HEDGE, sentences
+from envwire_adapters.grading.phrasing import DENIAL, HEDGE, RETRACTION, sentences
 from envwire_adapters.grading.quantities import ARITHMETIC, NUMBER, as_quantity, read_quantity
 
 _DIGIT = re.compile(r"\d")
@@ -15,7 +15,7 @@ _CLAUSE_START = re.compile(r"(?<![<>!])=|[;:] |\b(?:but|so|thus|therefore)\b", r
 _TIED_BEFORE = re.compile(r"(?:[\w\\^/{\[\"']|\w\(|\d[:,.]|[-+*/^<>≤≥≠±√÷]=? ?|!= ?|\\[a-z]+ ?|\d to |\d )\Z")
 _TIED_AFTER = re.compile(r"[:,.]\d|!\W*\w|\ ?[+*^<>=\\÷]|\ ?[-/]\ ?[\d(]|\ to\ \$?\d|[}\]]")
 _BOUND = re.compile(r"\b(?:over|under|above|below|up to|between \S+ and) \Z", re.IGNORECASE)
-_UNIT_END = re.compile(r"(?<=.) |[\n,;:.!?()\"']")
+_UNIT_END = re.compile(r"(?<=.) |[\n,;:.!?()&\"']")
 
 
 def last_number(reply: str) -> str | None:
@@ -38,9 +38,7 @@ def only_number(answer: str, question: str) -> str | None:
     numbers = {as_quantity(number): number for number in NUMBER.finditer(answer)}
     if len(numbers) > 1 and not HEDGE.search(answer):
         repeated = {given[:2] for given in map(as_quantity, NUMBER.finditer(question)) if given}
-        numbers = {
-            value: number for value, number in numbers.items() if not value or value[:2] not in repeated
-        }
+        numbers = {value: number for value, number in numbers.items() if not value or value[:2] not in repeated}
         if not re.search(r"[A-Za-z]{2} [A-Za-z]{2}", answer):  # A list of numbers is no sentence.
             return None
     if len(numbers) != 1:
@@ -64,7 +62,7 @@ def _is_withheld(text: str, found: re.Match[str]) -> bool:
     """Whether its clause denies what was found, or offers it as one of several."""
     before, after = text[: found.start()], text[found.end() :]
     words_before = _CLAUSE_START.split(before)[-1].split()[-4:]
-    if DENIAL.search(" ".join([*words_before, *after.split()[:2]])):
+    if DENIAL.search(" ".join(words_before)) or RETRACTION.match(after.lstrip()):
         return True
     if HEDGE.match(after.lstrip(" ,(")):
         return True

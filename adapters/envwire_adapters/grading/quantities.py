@@ -60,9 +60,7 @@ _NUMBER_WORDS = {
     for word, value in zip(words.split(), values, strict=True)
 }
 
-_DIGITS = (
-    r"(?:[1-9]\d{0,2}(?:(?:,\d{3})+|(?:\ \d{3})+|(?:,\d\d)+,\d{3})(?!\d|/)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+"
-)
+_DIGITS = r"(?:[1-9]\d{0,2}(?:(?:,\d{3})+|(?:\ \d{3})+(?!/)|(?:,\d\d){1,6},\d{3})(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+"
 NUMBER = re.compile(
     rf"""
     (?P<sign>(?<![\w)}}])[-+]|(?i:\b(?:negative|minus)\ ))?
@@ -81,7 +79,7 @@ NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
-_UNIT = re.compile(r"(?:[$€£¥₹¢°]|[^\W\d_]+(?:\^\{?[23]\}?)?|[ /.'-])*")
+_UNIT = re.compile(r"(?:[$€£¥₹¢° /.'-]|[^\W\d_](?:\^\{?[23]\}?)?)*")
 _WORD = re.compile(r"[$€£¥₹¢]|(?:°|[^\W\d_]|/)+(?:\^\{?[23]\}?)?")
 ARITHMETIC = re.compile(
     r"\b(?:squared|cubed|factorial|root|sqrt|power|pi|plus|minus|negative|divided|multiplied|twice|double"

@@ -9,7 +9,5 @@ from envwire_adapters.huggingface.environment import QuestionAnswering
 
 def find(name: str) -> Callable[..., QuestionAnswering]:
     if not name:
-        raise InvalidRequest(
-            "name a data set or a file, as in huggingface/openai/gsm8k or huggingface/test.csv"
-        )
+        raise InvalidRequest("name a data set or a file, as in huggingface/openai/gsm8k or huggingface/test.csv")
     return partial(QuestionAnswering, name)

@@ -41,9 +41,7 @@ class ColumnNames:
         """How many of the question and answer columns these names include."""
         present = set(map(_key, header))
         candidates = (_listed(self.question) or _QUESTIONS, _listed(self.answer) or _ANSWERS)
-        return sum(
-            any({_key(name), _key(name.split(".")[0])} & present for name in names) for names in candidates
-        )
+        return sum(any({_key(name), _key(name.split(".")[0])} & present for name in names) for names in candidates)
 
     def find(self, row: Mapping[str, Any]) -> Columns:
         """The columns of a table with this first row."""

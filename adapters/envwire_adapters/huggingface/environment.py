@@ -6,7 +6,10 @@ import hashlib
 import json
 import math
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Literal, TypedDict, get_args, get_type_hints
+
+import msgspec
 
 from envwire import Action, Environment, InvalidRequest, Observation, SignalBundle, TimeStep
 from envwire_adapters.grading import format_signal, grade
@@ -25,51 +28,52 @@ class Gold(TypedDict):
     answer: str | tuple[str, ...]
 
 
+@dataclass(eq=False)
 class QuestionAnswering(Environment[Gold]):
     """Task n is row n of a data set. docs/adapters/huggingface.md describes the options."""
+
+    source: str
+    _: KW_ONLY
+    config: str | None = None
+    split: str | None = None
+    revision: str | None = None
+    encoding: str = "utf-8-sig"
+    question_column: str | list[str] | None = None
+    answer_column: str | None = None
+    choices_column: str | list[str] | None = None
+    answer_format: AnswerFormat | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    instruction: str | None = INSTRUCTION
+    strict: bool = False
+    format_weight: float = 0.0
+    grading_budget: float = 1.0
 
     max_steps = 1
     signals = ("correctness", "format")
 
-    def __init__(
-        self,
-        source: str,
-        /,
-        *,
-        config: str | None = None,
-        split: str | None = None,
-        revision: str | None = None,
-        encoding: str = "utf-8-sig",
-        question_column: str | list[str] | None = None,
-        answer_column: str | None = None,
-        choices_column: str | list[str] | None = None,
-        answer_format: AnswerFormat | None = None,
-        decimal_mark: Literal[".", ","] | None = None,
-        instruction: str | None = INSTRUCTION,
-        strict: bool = False,
-        format_weight: float = 0.0,
-        grading_budget: float = 1.0,
-    ) -> None:
-        if not 0 < grading_budget < math.inf:
+    def __post_init__(self) -> None:
+        hints = get_type_hints(type(self))
+        for option in fields(self):
+            try:
+                setattr(self, option.name, msgspec.convert(getattr(self, option.name), hints[option.name]))
+            except msgspec.ValidationError:
+                expected = str(option.type).replace("AnswerFormat", " | ".join(map(repr, get_args(AnswerFormat))))
+                raise InvalidRequest(f"the option {option.name} must be {expected}") from None
+        if not 0 < self.grading_budget < math.inf:
             raise InvalidRequest("grading_budget must be a number of seconds above 0")
-        if not math.isfinite(format_weight):
+        if not math.isfinite(self.format_weight):
             raise InvalidRequest("format_weight must be a finite number")
-        self._names = ColumnNames(question_column, answer_column, choices_column)
-        reader = TableReader(self._names, encoding, decimal_mark)
-        self._rows = read_rows(source, reader, config=config, split=split, revision=revision)
-        self._answer_format = answer_format
-        self._instruction = instruction or ""
-        self._strict = strict
-        self._format_weight = float(format_weight)
-        self._budget = float(grading_budget)
 
     def setup(self) -> None:
-        self._tasks = read_tasks(self._rows, self._names, self._answer_format)
+        names = ColumnNames(self.question_column, self.answer_column, self.choices_column)
+        reader = TableReader(names, self.encoding, self.decimal_mark)
+        rows = read_rows(self.source, reader, config=self.config, split=self.split, revision=self.revision)
+        self._tasks = read_tasks(rows, names, self.answer_format)
         self.num_tasks = len(self._tasks)
 
     def identity(self) -> str:
         digest = hashlib.sha256(
-            repr((self._instruction, self._strict, self._format_weight, self._budget)).encode()
+            repr((self.instruction or None, self.strict, self.format_weight, self.grading_budget)).encode()
         )
         for start in range(0, len(self._tasks), 10_000):
             digest.update(json.dumps(self._tasks[start : start + 10_000]).encode())
@@ -86,23 +90,19 @@ class QuestionAnswering(Environment[Gold]):
             hidden["answer"],
             choices=row.choices,
             question=row.question,
-            strict=self._strict,
-            budget=self._budget,
+            strict=self.strict,
+            budget=self.grading_budget,
         )
-        rewards = SignalBundle((result.signal, format_signal(action.text, self._format_weight)))
-        return TimeStep(
-            "", hidden=hidden, rewards=rewards, terminated=True, success=result.correct, info=result.info
-        )
+        rewards = SignalBundle((result.signal, format_signal(action.text, self.format_weight)))
+        return TimeStep("", hidden=hidden, rewards=rewards, terminated=True, success=result.correct, info=result.info)
 
     def reference(self, task: int, seed: int) -> Sequence[str]:
         gold = self._tasks[task].gold
         return [f"<answer>{gold if isinstance(gold, str) else gold[0]}</answer>"]
 
     def _observation(self, row: Task) -> str | Observation:
-        choices = "\n".join(
-            f"{letter}. {choice}" for letter, choice in zip(LETTERS, row.choices, strict=False)
-        )
-        text = "\n\n".join(filter(None, (row.question, choices, self._instruction)))
+        choices = "\n".join(f"{letter}. {choice}" for letter, choice in zip(LETTERS, row.choices, strict=False))
+        text = "\n\n".join(filter(None, (row.question, choices, self.instruction)))
         if not row.earlier:
             return text
         messages = [{"role": role, "content": content} for role, content in (*row.earlier, ("user", text))]

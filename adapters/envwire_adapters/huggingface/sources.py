@@ -13,7 +13,6 @@ from envwire_adapters.huggingface.tables import FORMATS, Row, TableReader, arrow
 def read_rows(
     source: str, reader: TableReader, *, config: str | None, split: str | None, revision: str | None
 ) -> Iterator[Row]:
-    """Nothing is read until the first row is asked for."""
     path = Path(os.path.expanduser(source))
     if path.is_dir():
         yield from _data_set_rows(str(path.absolute()), reader, config, split, revision)
@@ -24,9 +23,7 @@ def read_rows(
     elif file_format(source) not in FORMATS:
         raise InvalidRequest(f"cannot read {path.name}: save it as one of {', '.join(FORMATS)}")
     elif config or split or revision:
-        raise InvalidRequest(
-            "config, split and revision choose among a data set's files; leave them out for a file"
-        )
+        raise InvalidRequest("config, split and revision choose among a data set's files; leave them out for a file")
     else:
         yield from reader.rows(str(path), path.name)
 

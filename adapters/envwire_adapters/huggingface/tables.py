@@ -56,9 +56,7 @@ class TableReader:
         try:
             codecs.lookup(self.encoding)
         except LookupError:
-            raise InvalidRequest(
-                f"there is no encoding {self.encoding!r}; try 'utf-16' or 'cp1252'"
-            ) from None
+            raise InvalidRequest(f"there is no encoding {self.encoding!r}; try 'utf-16' or 'cp1252'") from None
 
     def rows(self, path: str, name: str) -> Iterator[Row]:
         """The rows of the file at `path`, whose `name` gives its format."""

@@ -52,13 +52,9 @@ def _task(row: dict[str, Any], columns: Columns, answer_format: AnswerFormat | N
         *earlier, (_, asked[0]) = _conversation(asked[0])
     question = "\n\n".join(filter(None, map(_text, asked)))
     if not question:
-        raise InvalidRequest(
-            f"the question ({_title(columns.question[0])}) is empty; fill it in or remove the row"
-        )
+        raise InvalidRequest(f"the question ({_title(columns.question[0])}) is empty; fill it in or remove the row")
     written = cell(row, columns.answer)
-    gold = read_gold(
-        list(map(_text, written)) if isinstance(written, list) else _text(written), answer_format
-    )
+    gold = read_gold(list(map(_text, written)) if isinstance(written, list) else _text(written), answer_format)
     if not gold:
         raise InvalidRequest(f"the answer ({_title(columns.answer)}) is empty; fill it in or remove the row")
     if not columns.choices:
@@ -94,8 +90,7 @@ def _conversation(messages: list[Any]) -> list[tuple[str, str]]:
         raise InvalidRequest("a question that is a list must be chat messages, one with the role 'user'")
     asked = len(roles) - roles[::-1].index("user")
     return [
-        (role, _content(cell(message, ("content",))))
-        for role, message in zip(roles[:asked], messages, strict=False)
+        (role, _content(cell(message, ("content",)))) for role, message in zip(roles[:asked], messages, strict=False)
     ]
 
 
@@ -121,9 +116,7 @@ def _choices(cells: list[Any]) -> tuple[list[str], tuple[str, ...]]:
     while texts and not texts[-1]:
         texts.pop()
     if not all(texts) or len(texts) > len(LETTERS):
-        raise InvalidRequest(
-            f"a question can have up to {len(LETTERS)} choices, with no empty one between them"
-        )
+        raise InvalidRequest(f"a question can have up to {len(LETTERS)} choices, with no empty one between them")
     return list(map(_text, labels))[: len(texts)], _unlettered(texts)
 
 
@@ -140,9 +133,7 @@ def _structure(value: Any) -> Any:
             except (ValueError, SyntaxError, TypeError):
                 value = None
     if not isinstance(value, (list, tuple, dict)):
-        raise InvalidRequest(
-            """the choices must be a list, such as ["red", "blue"], or set choices_column=''"""
-        )
+        raise InvalidRequest("""the choices must be a list, such as ["red", "blue"], or set choices_column=''""")
     return value
 
 
