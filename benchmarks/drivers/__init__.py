@@ -1,0 +1,1 @@
+"""Drivers: what a client process does in a trial."""
