@@ -10,7 +10,7 @@ import dataclasses
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from envwire import hints
 from envwire.client import Client
@@ -55,6 +55,20 @@ def installed(adapter: str | None) -> list[str]:
     return sorted(adapters.installed()) if adapter is None else adapters.ids(adapter)
 
 
+class Probe(Protocol):
+    """A supervised process that runs one environment for `envwire check`."""
+
+    def launch(self) -> None: ...
+    def ask(self, question: str, *arguments: Any, steps: int = 1) -> Any: ...
+    def close(self) -> None: ...
+
+
+def probe(id: str, options: dict[str, Any], timeout: float) -> Probe:
+    with _server_extra():
+        from envwire_server.probe import ProbeProcess
+    return ProbeProcess(id, options, timeout)
+
+
 @contextlib.contextmanager
 def _server_extra() -> Iterator[None]:
     try:
@@ -85,6 +99,7 @@ class _PrivateClient(Client):
         from envwire.transport.threads import ThreadConnection  # Slow, so done while the server starts.
 
         self._server.ensure_running()
+        settings = dataclasses.replace(settings, addresses=(self._server.address,))
         return ThreadConnection(settings, revive=self._server.ensure_running)
 
 

@@ -13,6 +13,7 @@ from envwire import EnvironmentSpec, values
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import load_config
 from envwire_server.worker import randomness
+from envwire_server.worker.assignment import Assignment
 from envwire_server.worker.pace import TO_EVENT_LOOP, Scope
 from envwire_server.worker.stepper import Stepper
 
@@ -22,8 +23,11 @@ class InlineWorker:
 
     def __init__(self, id: str, options: dict[str, Any]) -> None:
         (pool,) = load_config([id], options=options, reveal=True, timeout=float("inf")).pools
-        self._stepper = Stepper(pool.assignment, self)
-        self._served = self._stepper.served[id]
+        self._load(pool.assignment)
+
+    def _load(self, assignment: Assignment) -> None:
+        self._stepper = Stepper(assignment, self)
+        (self._served,) = self._stepper.served.values()
         self._twisters = randomness.twisters_for(getattr(self._served.blueprint.prototype, "global_random", False))
         self._cause: BaseException | None = None
         self.spec: EnvironmentSpec = self._served.spec
