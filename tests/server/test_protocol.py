@@ -46,12 +46,12 @@ def test_grpcurl_alone_plays_an_episode_to_its_end(server):
     assert "gymnasium/FrozenLake-v1" in [spec["name"] for spec in call("ListEnvironments", {})["environments"]]
     state = start = call("Reset", {"environment": "gymnasium/FrozenLake-v1", "seed": 1})["state"]
     visited = []
-    while not state.get("isTerminal"):
+    while not state.get("is_terminal"):
         visited.append(state)
         result = call("Step", {"state": state, "action": {"text": "down"}})
-        state = result["nextState"]
+        state = result["next_state"]
     assert result.get("terminated") or result.get("truncated")
-    assert state["episodeId"] == start["episodeId"]
+    assert state["episode_id"] == start["episode_id"]
     assert call("Step", {"state": visited[-1], "action": {"text": "down"}}) == result
 
 

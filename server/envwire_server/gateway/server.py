@@ -25,7 +25,7 @@ from envwire_server.pool.pool import Pool
 
 OnReady = Callable[[str, list[str]], None]
 
-_GRACE_SECONDS = 3.0
+_GRACE_SECONDS = 2.0
 _PARENT_POLL_SECONDS = 0.2
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port in silence.

@@ -30,14 +30,14 @@ class Caller(Protocol):
 
 
 class Job:
-    __slots__ = ("call", "caller", "crashes", "episode", "id", "process", "size", "ticket", "traits")
+    __slots__ = ("blame", "call", "caller", "episode", "id", "process", "size", "ticket", "traits")
 
     def __init__(self, id: int, call: bytes, caller: Caller | None, traits: Traits, episode: int | None) -> None:
         self.id, self.call, self.size, self.traits = id, call, len(call), traits
         self.caller = caller  # None once it is answered or cancelled.
         self.episode = episode  # A hash that picks the worker, or None where any will do.
         self.process: WorkerProcess | None = None
-        self.ticket = self.crashes = 0
+        self.ticket, self.blame = 0, 0.0  # It has the blame for this many lost workers.
 
     def answer(self, frame: bytes) -> None:
         caller, self.caller = self.caller, None

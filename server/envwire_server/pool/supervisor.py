@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from envwire import EnvironmentFailed, EnvwireError, wire
 from envwire.v1 import envwire_pb2 as pb
@@ -21,7 +21,17 @@ _BATCH_BYTES = 2**20
 _MOST_JOBS = 4096
 _INSPECT_SECONDS = 0.05
 _LONGEST_BACKOFF_SECONDS = 10.0
-_CLOSE_SECONDS = 3.0
+_CLOSE_SECONDS = 2.0
+_SHARED_BLAME = 0.2
+_RESENT = pb.Call(resent=True).SerializeToString()  # Appending this to a call sets the field.
+
+
+class _Verdict(NamedTuple):
+    """Why a worker ended, and which call had its thread."""
+
+    ticket: int
+    error_for: Callable[[str], EnvwireError]
+    is_certain: bool = False
 
 
 class Owner(Protocol):
@@ -49,7 +59,7 @@ class Supervisor:
         self.waiting: deque[Job] = deque()
         self._suspects: deque[Job] = deque()
         self._is_on_trial = False
-        self._verdict: tuple[int, Callable[[str], EnvwireError] | None] | None = None
+        self._verdict: _Verdict | None = None
         self._pulse, self._pulse_time, self._next_inspection, self._baseline = 0, 0.0, 0.0, 0
 
     @property
@@ -112,16 +122,18 @@ class Supervisor:
         self._next_inspection = now + _INSPECT_SECONDS
         process.check_alive()
         running, stalled = process.running, now - self._pulse_time
-        if process.jobs and stalled > self._bounds.timeout:
-            self._condemn(running, lambda name: failures.timed_out(name, self._bounds.timeout))
-        elif process.memory() - self._baseline > self._bounds.memory_bytes:
-            # A call that has only just begun is more likely a bystander.
-            culprit = running if stalled >= _INSPECT_SECONDS / 5 else 0
-            self._condemn(culprit, lambda name: failures.out_of_memory(name, self._bounds.memory_bytes))
+        bounds = self._bounds
+        if process.jobs and stalled > bounds.timeout:
+            self._condemn(_Verdict(running, lambda name: failures.timed_out(name, bounds.timeout), is_certain=True))
+        elif process.memory() - self._baseline > bounds.memory_bytes:
+            has_run_a_while = stalled > _INSPECT_SECONDS / 5  # One that has only just begun may be a bystander.
+            self._condemn(
+                _Verdict(running, lambda name: failures.out_of_memory(name, bounds.memory_bytes), has_run_a_while)
+            )
 
-    def _condemn(self, ticket: int, error_for: Callable[[str], EnvwireError]) -> None:
+    def _condemn(self, verdict: _Verdict) -> None:
         assert self.process is not None
-        process, self.process, self._verdict = self.process, None, (ticket, error_for)
+        process, self.process, self._verdict = self.process, None, verdict
         process.kill()
         process.connection_lost(None)
 
@@ -184,18 +196,18 @@ class Supervisor:
 
     def _settle(self, process: WorkerProcess, ending: str) -> None:
         """Fail the call that is known to be guilty, and send the others again."""
-        ticket, error_for = self._verdict or (process.running, None)
+        verdict = self._verdict or _Verdict(process.running, lambda name: failures.crashed(name, ending))
         self._verdict, self._is_on_trial = None, False
-        running = process.jobs.get(ticket)
-        cause = error_for(running.traits.name) if error_for and running else ending
-        self._output.logged(f"a worker is restarted: {cause}")
+        running = process.jobs.get(verdict.ticket)
+        self._output.logged(f"a worker is restarted: {verdict.error_for(running.traits.name) if running else ending}")
         for job in process.jobs.values():
             job.process = None
             # With no call on the thread, a task that one of the overlapping calls began may be the cause.
             is_suspect = job is running or (running is None and job.traits.overlaps)
-            job.crashes += is_suspect
-            if is_suspect and (job.crashes > 1 or job.traits.runs_once or (error_for and job is running)):
-                job.fail(error_for(job.traits.name) if error_for else failures.crashed(job.traits.name, ending))
+            # Where no call is to blame, each takes a little, so that none is sent again for ever.
+            job.blame += 1 if is_suspect else _SHARED_BLAME * (running is None)
+            if job.blame >= 2 or (is_suspect and job.traits.runs_once) or (job is running and verdict.is_certain):
+                job.fail(verdict.error_for(job.traits.name))
             elif is_suspect:
                 self._suspects.append(job)
             else:
@@ -209,6 +221,3 @@ class Supervisor:
         for job in jobs:
             self._owner.place(job)
         self._owner.dispatch()
-
-
-_RESENT = pb.Call(resent=True).SerializeToString()  # Appending to a message sets the field.

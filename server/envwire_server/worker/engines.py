@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any, cast
@@ -148,19 +149,19 @@ class Replayed(Live):
         self, path: list[Position], history: Sequence[pb.Action], at: Position, start: Instance | None = None
     ) -> Instance:
         """Walk the path, from a `start` that stands at its first position or else from a reset."""
-        instance = start or await self._source.instance()
+        turn, instance = time.monotonic(), start or await self._source.instance()
         try:
             if start is None:
                 await instance.reset(path[0], pb.StepResponse())
             for position in path[1:]:
-                await self._pace.take_turns()
+                turn = await self._pace.take_turns(turn)
                 position.results = instance.results
                 await instance.step(history[position.step - 1], position, pb.StepResponse())
                 if position.ended:
                     break
             if instance.results != at.results:
                 raise self._diverged("its results differ")
-            await self._pace.take_turns()
+            await self._pace.take_turns(turn)
         except BaseException as error:
             self._cache.discard(instance)
             if failures.is_environments_own(error):

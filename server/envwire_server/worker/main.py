@@ -26,13 +26,14 @@ from envwire import EnvwireError, values, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker import failures, link
 from envwire_server.worker.link import NOBODY, PULSE, RUNNING, withdrawal_cell
-from envwire_server.worker.pace import TO_EVENT_LOOP
+from envwire_server.worker.pace import TO_EVENT_LOOP, TURN_IS_OVER
 from envwire_server.worker.stepper import Stepper
 
 Work = Coroutine[Any, Any, Any]
 
 _LOOP_SECONDS = 0.05  # The longest that the event loop runs before the worker shows a pulse.
 _IDLE_SECONDS = 0.2
+_MOST_PAUSED_TURNS = 16  # Each holds an instance outside the cache. Further replays run to their end.
 _TICKET = contextvars.ContextVar("ticket", default=NOBODY)
 
 
@@ -44,7 +45,7 @@ class Worker:
         self._poller = select.poll()
         self._poller.register(socket, select.POLLIN)
         self._unpacker, self._pack = link.new_unpacker(), msgpack.Packer().pack
-        self._paused: deque[tuple[int, Work]] = deque()
+        self._paused: deque[tuple[int, Work, object]] = deque()
         self._tasks: dict[asyncio.Task[Any], int] = {}
         self._has_news = False
         self._detached = False
@@ -61,7 +62,8 @@ class Worker:
                         self._drive(ticket, stepper.answer(pb.Call.FromString(call)))
                     self._ring()
                 if self._paused:
-                    self._drive(*self._paused.popleft())
+                    ticket, work, _ = self._paused.popleft()
+                    self._drive(ticket, work)
                     self._ring()
                 if time.monotonic() > next_sweep:
                     next_sweep = time.monotonic() + _IDLE_SECONDS
@@ -130,22 +132,25 @@ class Worker:
 
     def _drive(self, ticket: int, work: Work) -> None:
         """Run a call until it is answered, pauses, or moves to the event loop."""
-        board = self._board
+        board, reply = self._board, None
         board[RUNNING] = ticket
-        board[PULSE] += 1
-        reply = None
         try:
-            if ticket and board[withdrawal_cell(ticket)] == ticket:
-                work.close()
-            elif work.send(None) is TO_EVENT_LOOP:
-                return self._start_task(ticket, work)
-            else:
-                return self._paused.append((ticket, work))
+            while not ticket or board[withdrawal_cell(ticket)] != ticket:
+                board[PULSE] += 1
+                request = work.send(None)
+                if request is TO_EVENT_LOOP:
+                    return self._start_task(ticket, work)
+                if request is not TURN_IS_OVER or self._count_paused_turns() < _MOST_PAUSED_TURNS:
+                    return self._paused.append((ticket, work, request))
+            work.close()
         except StopIteration as finished:
             reply = finished.value
         finally:
             board[RUNNING] = NOBODY
         return self._send(ticket, reply) if ticket else None
+
+    def _count_paused_turns(self) -> int:
+        return sum(request is TURN_IS_OVER for _, _, request in self._paused)
 
     def _start_task(self, ticket: int, work: Work) -> None:
         token = _TICKET.set(ticket)
@@ -209,7 +214,7 @@ class Worker:
             os.write(self._socket, b"\0")
 
     def _finish(self, stepper: Stepper) -> None:
-        for _, work in self._paused:
+        for _, work, _ in self._paused:
             work.close()
         self._tasks = dict.fromkeys(self._tasks, NOBODY)
         for task in self._tasks:

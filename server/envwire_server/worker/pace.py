@@ -18,7 +18,7 @@ from typing import Any
 from envwire import EnvironmentFailed
 from envwire_server.worker.failures import timed_out
 
-TO_EVENT_LOOP = object()
+TO_EVENT_LOOP, TURN_IS_OVER = object(), object()
 Scope = AbstractContextManager[Any]
 
 _TICK_SECONDS = 0.05
@@ -44,7 +44,6 @@ class Blocking:
     """For plain environments, whose timeout the gateway enforces by ending the worker."""
 
     overlaps = False
-    _turn_ends = 0.0
 
     async def run(self, scope: Scope | None, method: Callable[..., Any], *arguments: Any) -> Any:
         if scope is None:
@@ -52,11 +51,12 @@ class Blocking:
         with scope:
             return method(*arguments)
 
-    async def take_turns(self) -> None:
-        """Between two steps of one call: let other calls run, and start the timeout anew."""
-        if time.monotonic() > self._turn_ends:
-            await hand_over()
-            self._turn_ends = time.monotonic() + _TURN_SECONDS
+    async def take_turns(self, since: float) -> float:
+        """Between two steps of a call that has run `since` then: let others run, and start the timeout anew."""
+        if time.monotonic() - since < _TURN_SECONDS:
+            return since
+        await hand_over(TURN_IS_OVER)
+        return time.monotonic()
 
     async def wait(self) -> None:
         """Let the call run that this one waits for."""
@@ -86,8 +86,8 @@ class Overlapping:
             raise EnvironmentFailed(f"{self._name!r} cancelled its own task")
         return task.result()
 
-    async def take_turns(self) -> None:
-        pass
+    async def take_turns(self, since: float) -> float:
+        return since
 
     async def wait(self) -> None:
         await asyncio.sleep(_TURN_SECONDS)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from envwire import InvalidRequest, InvalidState, limits
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker.engines import Engine
@@ -33,12 +35,12 @@ class Rules:
         self._write_state(to, response.next_state)
 
     async def score(self, call: pb.Call, reply: pb.Reply) -> None:
-        request, response = call.score, pb.StepResponse()
+        request, response, began = call.score, pb.StepResponse(), time.monotonic()
         at = self._first_position(request)
         to = self._next_position(at, request.action)
         await self._engine.reset(at, pb.StepResponse())
         self._check_running(at)
-        await self._pace.take_turns()
+        await self._pace.take_turns(began)
         to.results = at.results
         await self._engine.step(at, pb.StepRequest(action=request.action), to, response)
         self._engine.release(to)
