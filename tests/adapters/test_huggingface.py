@@ -196,6 +196,8 @@ GOOD = {"question": "q", "answer": MARKER}
         ("a.csv", "", {}, "empty"),
         ("a.csv", "question,answer\n", {}, "empty"),
         ("a.csv", f"What is the code?,{MARKER}\n", {}, "no header"),
+        ("a.csv", "code,ZQ7741\n", {}, "no header"),
+        ("a.csv", "question,answer\nq,7741\nTotal,7741\n", {}, "total"),
         ("a.csv", f"question,code\nq,{MARKER}\n", {}, "set answer_column to one of 'question', 'code'"),
         ("a.csv", f"question,answer,answer\nq,{MARKER},1\n", {}, "same name"),
         ("a.csv", f"question,answer\nq,{MARKER},000\n", {}, "line 2: more cells"),

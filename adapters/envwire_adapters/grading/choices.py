@@ -20,7 +20,7 @@ _LISTED = re.compile(r"(?:^|[\n,;] ?|\. )[(\[]?[A-Z][.):\]](?:\s|$)|\s[A-Z][.)] 
 _CAPITAL = re.compile(r"(?<![\w'.\u00b0-])(?:\(([a-zA-Z])\)|([A-Z])(?![\w'+#-]|\.\w))")
 _IS_WORD = re.compile(r"[AI] (?!(?:is|or|and|because|since|as|seems)\b)[a-z]")
 _CUE = re.compile(
-    r"(?:^|[:,(] ?|\b(?:is|it's|be|pick|choose|select|say|with|option|choice|answer|letter|so) )\Z",
+    r"(?:^|[:,(] ?|\b(?:is|it's|be|pick|choose|select|say|think|with|option|choice|answer|letter|so) )\Z",
     re.IGNORECASE,
 )
 

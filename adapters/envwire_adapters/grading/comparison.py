@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 
 from envwire_adapters.grading.choices import LETTER, is_same_choice, picked
 from envwire_adapters.grading.notation import bare, formulas, spelling, without_dollars
@@ -25,11 +26,12 @@ _MOST_PARTS = 64
 _COMMANDS = re.compile(r"\\(?:begin|end|operatorname)\{\w+\}|\\[A-Za-z]+|sqrt|sin|cos|tan|log|exp|inf(?:inity)?")
 _WORD = re.compile(r"[^\W\d_]{4}|[A-Z]{2}-\d|(?<!\S)[A-Za-z]{2,}(?: [A-Za-z$\d]|-[A-Za-z]{2}|$)|\d or \d|[\"@?#]")
 _OPERATION = re.compile(r"[-+*/^=<>\\(\[{|√π∞≤≥±]|\d[a-z!]|\b(?:pi|sqrt)\b")
-_CODE = re.compile(r"\d+(?:[-:]\d+)+|\d+(?:[./]\d+){2,}|[A-Za-z]+[-+*]+|\w/[A-Z]")  # Dates, times, "C++", "N/A".
+_CODE = re.compile(r"\d+(?:[-:]\d+)+|\d+(?:[./]\d+){2,}|[A-Za-z]+[-+*]+|[A-Z]+/[A-Z]+")  # Dates, times, "C++", "N/A".
 _TRAILING_UNIT = re.compile(r"(?:(?<=[\d})])|(?<=\\pi)) (?:[a-z]{2,} )?[a-z]{2,}(?:\^\{?[23]\}?)?$")
 _EQUALS = re.compile(r"(?<![<>!])=")
 _ASSIGNMENT = re.compile(r"([A-Za-z](?:_\{?\w+\}?)?) ?= ?([^=]+)")
 _SEPARATOR = re.compile(r"[(\[{]|[)\]}]|(,? (?:and|or) |[;\n]|,(?!\d{3}(?!\d)))")
+_SET = re.compile(r"\\?\{((?:(?!\\[{}]|\\mid|[|:]).)*?)\\?\}")
 _ASKS_FOR_ORDER = re.compile(
     r"\b(?:sort|arrange|rank|respectively|ascending|descending|alphabetical|chronological"
     r"|(?:increasing|decreasing|reverse|correct|that|this) order|in order\b(?! to| for))",
@@ -45,7 +47,7 @@ class Kind(enum.Enum):
     TEXT = enum.auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Comparison:
     """Compares tidy answers with one tidy gold. Only `same_formula` takes more than microseconds."""
 
@@ -58,8 +60,8 @@ class Comparison:
         """Whether what the response marked as its answer is right."""
         if answer == self.gold:
             return True
-        kind = self._kind()
-        if kind is Kind.NUMBER and read_quantity(answer):
+        kind = Kind.CHOICE if self.choices else _kind(self.gold)
+        if answer.isalnum() or (kind is Kind.NUMBER and read_quantity(answer)):
             return self._equals(answer, kind)
         return any(self._equals(reading, kind) for reading in self._readings(answer, kind))
 
@@ -67,7 +69,7 @@ class Comparison:
         """Whether a reply that marks no answer ends in the right one, or is just that."""
         if statement := stated(reply):
             return self.accepts(statement)
-        kind = self._kind()
+        kind = Kind.CHOICE if self.choices else _kind(self.gold)
         if kind is Kind.NUMBER and not (read_quantity(reply) or _is_formula(reply)):
             number = last_number(reply)
             return number is not None and self._equals(number, kind)
@@ -80,17 +82,6 @@ class Comparison:
 
     def _concludes(self, sentence: str, kind: Kind) -> bool:
         return bool(kind is Kind.CHOICE or complement(sentence) or formulas(sentence)) and self.accepts(sentence)
-
-    def _kind(self) -> Kind:
-        gold = self.gold
-        if self.choices or (len(gold) <= 3 and gold.isupper() and LETTER.fullmatch(gold)):
-            return Kind.CHOICE
-        gold = without_dollars(gold)
-        if (quantity := read_quantity(gold)) and is_measure(gold, quantity):
-            return Kind.NUMBER
-        if len(_parts(gold)) > 1:
-            return Kind.LIST
-        return Kind.FORMULA if _is_formula(_without_unit(gold)) else Kind.TEXT
 
     def _readings(self, answer: str, kind: Kind) -> Iterator[str]:
         """The answer, then what is left of it without the words around it."""
@@ -143,14 +134,13 @@ class Comparison:
             named = _ASSIGNMENT.fullmatch(answer)
             if given := read_quantity(named[2] if named else answer):
                 return same_quantity(given, value, self.question) and (not named or named[1] == assigned[1])
-        if len(_parts(answer)) > 1 and "\\pm" not in gold and not gold.startswith("\\{"):
+        if len(_parts(answer)) > 1 and "\\pm" not in gold:
             return False
-        is_symbol = len(answer) <= 3 and answer.isalnum()
+        is_symbol = answer == "infinity" or (len(answer) <= 3 and answer.isalnum())
         return (is_symbol or _is_formula(answer) or bool(read_quantity(answer))) and self.same_formula(answer, gold)
 
     def _equals_list(self, answer: str, gold: str) -> bool:
-        wanted = _parts(gold)
-        given = _parts(re.sub(r"^\\?\{(.*?)\\?\}$", r"\1", answer, flags=re.DOTALL))
+        wanted, given = _members(gold), _members(answer)
         if len(given) == 1:
             given = _both_signs(answer) or answer.split(",")
         if len(given) != len(wanted) or len(wanted) > _MOST_PARTS:
@@ -160,7 +150,7 @@ class Comparison:
             return False
 
         def equal(part: str, gold_part: str) -> bool:
-            return replace(self, gold=gold_part).accepts(part)
+            return Comparison(gold_part, (), self.question, self.same_formula).accepts(part)
 
         names = {assigned[1] for part in wanted if (assigned := _ASSIGNMENT.fullmatch(part))}
         if (len(names) > 1 and "=" not in answer) or _ASKS_FOR_ORDER.search(self.question):
@@ -171,6 +161,18 @@ class Comparison:
                 return False
             given.remove(match)
         return True
+
+
+@lru_cache(maxsize=4096)
+def _kind(gold: str) -> Kind:
+    if len(gold) <= 3 and gold.isupper() and LETTER.fullmatch(gold):
+        return Kind.CHOICE
+    gold = without_dollars(gold)
+    if (quantity := read_quantity(gold)) and is_measure(gold, quantity):
+        return Kind.NUMBER
+    if len(_members(gold)) > 1:
+        return Kind.LIST
+    return Kind.FORMULA if _is_formula(_without_unit(gold)) else Kind.TEXT
 
 
 def _is_formula(text: str) -> bool:
@@ -196,6 +198,12 @@ def _result(calculation: str) -> str:
 def _both_signs(answer: str) -> list[str]:
     pieces = re.split(r"\\pm|±", answer)
     return [sign.join(piece.strip() for piece in pieces) for sign in "+-"] if len(pieces) == 2 else []
+
+
+def _members(text: str) -> list[str]:
+    """The parts of a list, or of a set that lists its members."""
+    listed = _SET.fullmatch(text)
+    return _parts(listed[1] if listed else text)
 
 
 def _parts(text: str) -> list[str]:

@@ -64,6 +64,12 @@ def last_marked(reply: str) -> str | None:
     return answer
 
 
+def after_open_tag(reply: str) -> str:
+    """What follows an `<answer>` that is never closed, as when its closing tag stopped the sampler; else all."""
+    _, tag, rest = reply.rpartition("<answer>")
+    return rest if tag and "</answer>" not in rest else reply
+
+
 def _split_reasoning(response: str) -> tuple[str, bool]:
     """The text outside reasoning, and whether the reasoning tags pair up."""
     if "<" not in response:

@@ -11,7 +11,7 @@ from envwire import InvalidRequest, RewardType, Signal
 from envwire_adapters.grading.budget import OverBudget, within_budget
 from envwire_adapters.grading.choices import LETTERS, picked
 from envwire_adapters.grading.comparison import Comparison
-from envwire_adapters.grading.extraction import last_marked, without_reasoning
+from envwire_adapters.grading.extraction import after_open_tag, last_marked, without_reasoning
 from envwire_adapters.grading.notation import tidy
 from envwire_adapters.grading.quantities import read_quantity
 
@@ -62,7 +62,7 @@ def grade(
     if marked is None and strict:
         return _WRONG
     limit = _READ_CHARACTERS + max(map(len, [*golds, *choices]))
-    written = _ending(reply, limit, golds[0]) if marked is None else _beginning(marked, limit)
+    written = _ending(after_open_tag(reply), limit, golds[0]) if marked is None else _beginning(marked, limit)
     text = tidy(written) or written.strip()
     if not text:
         return _WRONG

@@ -10,6 +10,7 @@ _PLAIN = re.compile(r"[A-Za-z0-9]+|-?[0-9][0-9,.]*[0-9]")
 # NFKC alone would make "22" of two squared, and "11/2" of one and a half.
 _SUPERSCRIPTS = re.compile("[\u2070\u00b9\u00b2\u00b3\u2074-\u207b\u207f]+")
 _VULGAR_FRACTION = re.compile("(?<=[0-9])(?=[\u00bc-\u00be\u2150-\u215e])")
+_CLOSING_EMOJI = re.compile(r"(?<=[\w.!*$] )[\u2705\u2714\u2728\ufe0f\U0001f300-\U0001faff]{1,4}\s*$")
 _SIGNS = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
     | dict.fromkeys("\u2018\u2019", "'")
@@ -22,6 +23,9 @@ _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"<<[^<>=]*=[^<>]*>>", ""),  # GSM8K's calculator notes.
+        (r"<\|\w+\|>|</s>|<eos>|<end_of_turn>", ""),  # The token that ended the turn.
+        (r"\\boxed (?!\{)|\bUS(?=\$)", ""),
+        (r"_\{(\w)\}", r"_\1"),
         (r"(?<![\w)}])\*\*+(?=\S)|(?<=\S)\*\*+(?![\w(\\{]|-\d)|`+", ""),  # Emphasis, but no power.
         (r"(?<!\\)\\[()\[\]]|\$\$", "$"),
         (r"\{,\}|,\\!\s?", ","),
@@ -37,6 +41,7 @@ _SPACES = re.compile(r"[^\S\n]+")
 _FORMULA = re.compile(r"(?<!\\)\$((?:\\.|[^$\\])+)\$(?!\d)", re.DOTALL)
 _ENCLOSED = re.compile(r"""([*_"']|__)((?:(?!\1).)+)\1""")
 _LOOSE_SPACE = re.compile(r"(?<![^\W\d]) (?!\d)|(?<!\d) (?![^\W\d])")
+_PAUSE = re.compile(r", (?=[^\W\d])")
 _ARTICLE = re.compile(r"^(?:the|an?) (?=\w)")
 _SYNONYMS = {"true": "yes", "false": "no"}
 
@@ -48,6 +53,7 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = _SUPERSCRIPTS.sub(r"^{\g<0>}", _VULGAR_FRACTION.sub(" ", text))
         text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+        text = _CLOSING_EMOJI.sub("", text)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     for _ in range(3):
@@ -80,5 +86,6 @@ def spelling(text: str) -> str:
     words = " ".join(without_dollars(text).casefold().split())
     if words.endswith("!") and words[-3:-1].isalpha():  # Not a factorial.
         words = words[:-1]
-    words = _LOOSE_SPACE.sub("", _ARTICLE.sub("", words))
+    if " " in words:
+        words = _LOOSE_SPACE.sub("", _ARTICLE.sub("", _PAUSE.sub(" ", words)))
     return _SYNONYMS.get(words, words)

@@ -17,8 +17,9 @@ Choices = tuple[str, ...]
 def read_gold(written: str | list[str], answer_format: AnswerFormat | None) -> str | tuple[str, ...]:
     """The gold in a cell. A tuple holds several that are all accepted."""
     if isinstance(written, str):
-        if written.endswith("\n####") or written == "####":
-            return ""
+        _, mark, result = f"\n{written}".rpartition("\n####")
+        if mark and "\n" not in result and not result.startswith("#"):
+            return result.strip()
         may_be_worked = "\n" in written or "####" in written or "\\boxed" in written or "</" in written
         return (may_be_worked and marked_answer(written)) or written
     golds = tuple(dict.fromkeys(filter(None, written)))

@@ -127,9 +127,9 @@ class TableReader:
             for cells in csv.reader([line.replace("\0", "")], delimiter=delimiter)
         ]
         fitting = [candidate for candidate in candidates if candidate[0] == 2]
-        _, _, number, delimiter, cells = (fitting or [max(candidates, key=lambda found: found[:3])])[0]
+        fit, _, number, delimiter, cells = (fitting or [max(candidates, key=lambda found: found[:3])])[0]
         # What is taken for the header gets quoted in errors, and must not be a row of data.
-        if not fitting and not all(map(_NAME.fullmatch, cells)):
+        if not fitting and not (fit and all(map(_NAME.fullmatch, cells))):
             raise InvalidRequest(
                 f"{name} has no header with a question column and an answer column; add one, or set "
                 "question_column and answer_column (and encoding, if it is not UTF-8)"

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from envwire import InvalidRequest
 from envwire_adapters.grading.choices import LETTERS
+from envwire_adapters.grading.quantities import read_quantity
 from envwire_adapters.huggingface.answers import AnswerFormat, as_letters, read_gold
 from envwire_adapters.huggingface.columns import Column, ColumnNames, Columns, cell
 from envwire_adapters.huggingface.tables import Row
 
 _LETTERED = re.compile(r"\(?([A-Za-z]) ?(?:\)|[.:] )\s*(.+)", re.DOTALL)
+_TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
 _LITERALS = re.compile(r"""\s*(?:(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s+)+['"]""")
 
 
@@ -39,6 +41,8 @@ def read_tasks(rows: Iterable[Row], names: ColumnNames, answer_format: AnswerFor
             raise InvalidRequest(f"{place} {number} (task {len(tasks)}): {error}") from None
     if not tasks:
         raise InvalidRequest("the data is empty: it needs at least one row with a question and an answer")
+    if _TOTAL.fullmatch(tasks[-1].question) and read_quantity(str(tasks[-1].gold)):
+        raise InvalidRequest("the last row is a spreadsheet's total, and no question; remove it")
     written = {index: (str(task.gold), task.choices) for index, task in enumerate(tasks) if task.choices}
     for index, letter in zip(written, as_letters(written, answer_format), strict=True):
         tasks[index] = tasks[index]._replace(gold=letter)
