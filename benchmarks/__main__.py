@@ -38,7 +38,7 @@ def main() -> int:
     print(markdown := report.as_markdown(scenarios, results, setting))
     (arguments.out / "results.md").write_text(markdown, "utf-8")
     (arguments.out / "results.json").write_text(report.as_json(scenarios, results, setting), "utf-8")
-    caption = f"Each ratio is to the better peer. {method.capitalize()}: {setting['Machine']}."
+    caption = f"Each ratio is envwire over the best other bar. {method.capitalize()}: {setting['Machine']}."
     plot.draw(rows, results, caption, arguments.out / "results.png")
     print(f"The results are in {arguments.out}", file=sys.stderr)
     return int(any(run.errors for runs in results.values() for run in runs))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 import time
 import traceback
@@ -15,6 +16,7 @@ from benchmarks.trial import Stage
 def main(link: Connection) -> None:
     @contextlib.contextmanager
     def window() -> Iterator[None]:
+        gc.collect()  # Or the window would pay for the garbage of imports and earlier trials.
         link.send(None)
         link.recv()
         began, cpu = time.perf_counter(), time.process_time()

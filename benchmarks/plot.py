@@ -14,7 +14,7 @@ from benchmarks.report import number
 from benchmarks.runner import Results
 from benchmarks.systems import ENVWIRE
 
-_COLUMNS, _BARS = 3, 4
+_COLUMNS, _BARS = 4, 4
 _OURS, _THEIRS, _INK, _FAINT = "#2563eb", "#b6bfcc", "#111827", "#6b7280"
 
 
@@ -24,13 +24,13 @@ def draw(rows: Sequence[Row], results: Results, caption: str, path: Path) -> Non
     rows = [row for row in rows if row.ratio(results) and row.rivals[0].system is not ENVWIRE]
     if not rows:
         return
-    lines = math.ceil(len(rows) / _COLUMNS)
-    figure = Figure(figsize=(4.4 * _COLUMNS, 1.6 * lines + 0.8), layout="constrained")
-    figure.get_layout_engine().set(w_pad=0.15, h_pad=0.12)  # type: ignore[union-attr, call-arg]
+    lines, columns = math.ceil(len(rows) / _COLUMNS), min(max(len(rows), 3), _COLUMNS)
+    figure = Figure(figsize=(4.2 * columns, 1.8 * lines + 0.8), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.15, h_pad=0.16)  # type: ignore[union-attr, call-arg]
     figure.suptitle("envwire beside its peers", x=0.012, ha="left", size=17, weight="bold", color=_INK)
     figure.supxlabel(caption, x=0.012, ha="left", size=9, color=_FAINT)
     for place, row in enumerate(rows, 1):
-        _draw_row(figure.add_subplot(lines, _COLUMNS, place), row, results)
+        _draw_row(figure.add_subplot(lines, columns, place), row, results)
     figure.savefig(path, dpi=130)
 
 

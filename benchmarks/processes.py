@@ -59,8 +59,11 @@ class Program:
         self._log.close()
 
     def failure(self, what: str) -> Failed:
-        self._log.seek(0)
-        return Failed(f"{what}\n{self._log.read()[-2000:].decode(errors='replace')}".strip())
+        return Failed(f"{what}\n{self.output()[-2000:]}".strip())
+
+    def output(self) -> str:
+        log = self._log.fileno()  # Read without seeking, as the process writes at the same offset.
+        return os.pread(log, os.fstat(log).st_size, 0).decode(errors="replace")
 
 
 class Server(Program):
@@ -70,14 +73,14 @@ class Server(Program):
         self.address = "{}:{}".format(*self._endpoint)
         super().__init__(python, [*arguments, "--listen", self.address])
 
-    def wait_until_listening(self) -> None:
+    def wait_until_ready(self, announcement: str) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as probe:
-                if probe.connect_ex(self._endpoint) == 0:
+                if announcement in self.output() and probe.connect_ex(self._endpoint) == 0:
                     return
             time.sleep(0.02)
-        raise self.failure("the server is not listening")
+        raise self.failure("the server did not start")
 
 
 class Client(Program):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -94,7 +95,7 @@ def _summary(scenarios: Sequence[Scenario], results: Results) -> str:
     errors = {key: [error for run in runs for error in run.errors] for key, runs in results.items()}
     lines.append(f"- Errors: {sum(map(len, errors.values()))}.")
     lines += [
-        f"  - {system.label}, {trial.name}: {len(seen)}, the first `{seen[0].splitlines()[0][:200]}`"
+        f"  - {system.label}, {trial.name}: {len(seen)}, the first `` {textwrap.shorten(seen[0], 400)} ``"
         for (system, trial), seen in errors.items()
         if seen
     ]

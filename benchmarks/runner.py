@@ -6,8 +6,8 @@ import resource
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
-from itertools import chain
+from contextlib import ExitStack, closing
+from itertools import chain, product
 from pathlib import Path
 
 from benchmarks.measuring import Measurement, measure
@@ -27,22 +27,23 @@ def run(plan: Sequence[tuple[System, Trial]], *, runs: int, seconds: float, peer
 
     results: Results = {key: [] for key in plan}
     began = time.monotonic()
-    for number in range(1, runs + 1):
-        for system, servings in groups.items():
-            python = peers_python if system.in_peers_environment else Path(sys.executable)
-            with closing(_Rig(system, python, seconds)) as rig:
-                for trial in chain.from_iterable(servings.values()):
-                    results[system, trial].append(measurement := rig.measure(trial))
-                    progress = f"{time.monotonic() - began:4.0f} s  run {number}/{runs}  {system.label}: {trial.name}"
-                    print(progress, *measurement.errors[:1], sep="\n", file=sys.stderr)
+    with ExitStack() as stack:
+        rigs = {system: stack.enter_context(closing(_Rig(system, peers_python, seconds))) for system in groups}
+        for number, system in product(range(1, runs + 1), groups):
+            for trial in chain.from_iterable(groups[system].values()):
+                results[system, trial].append(measurement := rigs[system].measure(trial))
+                progress = f"{time.monotonic() - began:4.0f} s  run {number}/{runs}  {system.label}: {trial.name}"
+                print(progress, *measurement.errors[:1], sep="\n", file=sys.stderr)
+            rigs[system].end_run()
     return results
 
 
 class _Rig:
-    """One system's processes for one run, kept from trial to trial as far as they suit the next."""
+    """One system's processes, kept from trial to trial as far as they suit the next."""
 
-    def __init__(self, system: System, python: Path, seconds: float) -> None:
-        self._system, self._python, self._seconds = system, python, seconds
+    def __init__(self, system: System, peers_python: Path, seconds: float) -> None:
+        self._system, self._seconds = system, seconds
+        self._python = peers_python if system.in_peers_environment else Path(sys.executable)
         self._clients: list[Client] = []
         self._server: Server | None = None
         self._serving: Serving | None = None
@@ -57,6 +58,13 @@ class _Rig:
             self.close()  # The next trial starts afresh.
             return Measurement(errors=[str(failure)])
 
+    def end_run(self) -> None:
+        """Every run has new servers. Only the peers' clients stay, idle, as they take seconds to import."""
+        if self._system.in_peers_environment:
+            self._serve(None)
+        else:
+            self.close()
+
     def close(self) -> None:
         while self._clients:
             self._clients.pop().close()
@@ -69,4 +77,4 @@ class _Rig:
         if serving:
             arguments = serving.arguments if self._system is ENVWIRE else ()
             self._server = Server(self._python, [*self._system.server, *arguments])
-            self._server.wait_until_listening()
+            self._server.wait_until_ready(self._system.announcement)

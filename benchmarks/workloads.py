@@ -14,6 +14,7 @@ Seen = str | bytes
 """An observation: text, or an encoded image."""
 
 SLOW_ACTION = "slow"
+_SENTENCE = "the agent looks at a file runs tests and then reports what it found"
 
 
 class Workload(Protocol):
@@ -27,8 +28,7 @@ class Workload(Protocol):
 
 
 def prose(size: int, seed: int = 0) -> str:
-    words = ["the", "agent", "looks", "at", "a", "file", "runs", "tests", "and", "then", "reports", "what", "it"]
-    return " ".join(random.Random(seed).choices([*words, "found"], k=size))[:size]
+    return " ".join(random.Random(seed).choices(_SENTENCE.split(), k=size))[:size]
 
 
 class Echo:
@@ -48,7 +48,7 @@ class Echo:
 class Long(Echo):
     steps = 100
     observation = prose(2000, 1)
-    actions = (prose(1000),)
+    actions: ClassVar[Sequence[str]] = (prose(1000),)
 
 
 class Large(Echo):

@@ -54,6 +54,8 @@ class Episodes:
             with stage.window():
                 slow_steps = await self._play(players, stage.seconds * self.windows, tally)
         tally.steps = len(tally.latencies) + slow_steps
+        if not tally.steps:
+            tally.errors.append("no step ended in the window: try more --seconds")
         if self.slow_share:
             tally.figures["slow_steps"] = slow_steps
         return tally

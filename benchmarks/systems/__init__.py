@@ -30,6 +30,8 @@ class System:
     module: str
     server: tuple[str, ...] = ()
     """The arguments of `python -m`, before a trial's own and the address. Empty where there is no server."""
+    announcement: str = ""
+    """What the server prints once it is ready, if its port opens before that."""
     in_peers_environment: bool = False
 
 
@@ -38,7 +40,7 @@ def _peer(name: str, label: str, module: str, *arguments: str) -> System:
     return System(name, label, module, (module, *arguments), in_peers_environment=True)
 
 
-ENVWIRE = System("envwire", "envwire", f"{__name__}.envwire", ("envwire", "serve"))
+ENVWIRE = System("envwire", "envwire", f"{__name__}.envwire", ("envwire", "serve"), "listening on")
 OPENENV = _peer("openenv", "OpenEnv step_async", "openenv", "--step-async")
 OPENENV_PLAIN = _peer("openenv-plain", "OpenEnv step", "openenv")
 DM_ENV_RPC = _peer("dm-env-rpc", "dm-env-rpc", "dm_env_rpc")
