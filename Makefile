@@ -2,10 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+PEERS := .tools/peers
 PROTO := proto/envwire/v1/envwire.proto
 PROTO_OUT ?= client
 
-.PHONY: run test test-integration lint format proto lock install
+.PHONY: run test test-integration lint format proto lock install bench
 
 run: $(INSTALLED)
 	$(BIN)/envwire serve --config examples/catalogue.toml
@@ -15,6 +16,9 @@ test: $(INSTALLED)
 
 test-integration: $(INSTALLED)
 	$(BIN)/pytest -m integration
+
+bench: $(INSTALLED) $(PEERS)/.installed
+	$(BIN)/python -m benchmarks --peers $(PEERS) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -48,4 +52,9 @@ $(BIN)/uv:
 
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock --editable .
+	touch $@
+
+$(PEERS)/.installed: benchmarks/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(PEERS)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(PEERS)/bin/python -r benchmarks/requirements.txt
 	touch $@
