@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 import weakref
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from envwire import hints
@@ -111,9 +111,14 @@ class AsyncClient(_BaseClient["TaskConnection | BridgedConnection"]):
     async def env(self, name: str) -> AsyncEnv:
         return AsyncEnv(self, _find(name, await self.environments()))
 
-    def run(self, requests: Sequence[Request]) -> Awaitable[None]:
+    async def run(self, requests: Sequence[Request]) -> None:
         loop = asyncio.get_running_loop()
-        return (self._connections.get(loop) or self._connect(loop, self._open)).run(requests)
+        connection = self._connections.get(loop) or self._connect(loop, self._open)
+        try:
+            await connection.submit(requests)
+        except asyncio.CancelledError:
+            connection.cancel(requests)
+            raise
 
     async def close(self) -> None:
         connection = self._connections.get(asyncio.get_running_loop())

@@ -107,7 +107,8 @@ class AsyncEnv:
         return state
 
     async def step(self, state: State, action: AnyAction) -> StepResult:
-        result: StepResult = await self._call(Step(self.spec, state, action))
+        await self._runner.run((request := Step(self.spec, state, action),))
+        result: StepResult = result_of(request)
         return result
 
     async def score(self, task: int, response: AnyAction, seed: int = 0) -> SignalBundle:

@@ -12,9 +12,7 @@ EPISODE_STEPS = 100_000
 EPISODE_ID_CHARACTERS = 128
 MESSAGE_BYTES = 384 * MIB  # Room for a whole history beside an action and a result.
 
-_FRAMING_BYTES = 16  # So that a text of exactly the limit passes.
-
 
 def check_action_size(size: int) -> None:
-    if size > ACTION_BYTES + _FRAMING_BYTES:
+    if size > ACTION_BYTES:
         raise InvalidRequest(f"the action has {size:,} bytes; the limit is {ACTION_BYTES // MIB} MiB")

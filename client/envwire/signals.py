@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import overload
 
@@ -16,7 +17,7 @@ class RewardType(enum.Enum):
     PROCESS = "process"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Signal:
     """One named judgement of a step: a number, feedback, or both."""
 
@@ -26,16 +27,28 @@ class Signal:
     weight: float = 1.0
     feedback: str | None = None
 
+    def __init__(
+        self,
+        name: str,
+        reward_type: RewardType,
+        reward: float | None = None,
+        weight: float = 1.0,
+        feedback: str | None = None,
+    ) -> None:
+        # Environments make these in every step, and a frozen dataclass's own constructor is twice as slow.
+        fields = self.__dict__
+        fields["name"], fields["reward_type"], fields["reward"] = name, reward_type, reward
+        fields["weight"], fields["feedback"] = weight, feedback
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, init=False)
 class SignalBundle:
     """All the signals of one step."""
 
     signals: tuple[Signal, ...] = ()
 
-    def __post_init__(self) -> None:
-        if type(self.signals) is not tuple:
-            object.__setattr__(self, "signals", tuple(self.signals))
+    def __init__(self, signals: Iterable[Signal] = ()) -> None:
+        self.__dict__["signals"] = tuple(signals)
 
     @property
     def total(self) -> float:

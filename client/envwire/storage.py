@@ -14,21 +14,13 @@ _CHECKSUM_BYTES = 4
 
 
 def dump_state(state: State) -> bytes:
-    metadata = state.metadata
-    message = pb.State(
-        episode_id=metadata.episode_id,
-        hidden=state.seal,
-        task=metadata.task,
-        step=metadata.step,
-        is_terminal=metadata.is_terminal,
-        info_json=wire.write_json(metadata.info),
-    )
-    wire.write_observation(state.observation, message.observation)
-    wire.write_history(state.observation, message)
-    earlier = [
-        wire.write_observation(turn, pb.Observation()).SerializeToString() for turn in state.observation.turns()[:-1]
-    ]
-    body: bytes = msgpack.packb([message.SerializeToString(), earlier, state.replica])
+    metadata, turns = state.metadata, pb.StreamResponse()
+    for turn in state.observation.turns():
+        last = wire.write_observation(turn, turns.replies.add())
+    last.hidden, last.step, last.terminated = state.seal, metadata.step, metadata.is_terminal
+    last.info_json = wire.write_json(metadata.info)
+    episode = wire.write_history(state.observation, pb.Call(episode_id=metadata.episode_id, task=metadata.task))
+    body: bytes = msgpack.packb([episode.SerializeToString(), turns.SerializeToString(), state.replica])
     return _MAGIC + _checksum(body) + body
 
 
@@ -39,13 +31,12 @@ def load_state(data: bytes) -> State:
         raise InvalidState("these bytes are not from State.to_bytes(), or are from a newer envwire")
     if not body or checksum != _checksum(body):
         raise InvalidState("the stored state was changed or cut short; use the bytes as to_bytes() gave them")
-    encoded, earlier, replica = msgpack.unpackb(body)
-    message = pb.State.FromString(encoded)
-    observation = action = None
-    for turn, next_action in zip(earlier, message.history, strict=True):
-        observation = wire.read_observation(pb.Observation.FromString(turn), observation, action)
-        action = wire.read_action(next_action)
-    return wire.read_state(message, replica, observation, action)
+    encoded_episode, encoded_turns, replica = msgpack.unpackb(body)
+    episode, turns = pb.Call.FromString(encoded_episode), pb.StreamResponse.FromString(encoded_turns).replies
+    observation = wire.read_observation(turns[0])
+    for action, turn in zip(episode.history, turns[1:], strict=True):
+        observation = wire.read_observation(turn, observation, wire.read_action(action))
+    return wire.read_state(turns[-1], observation, episode.episode_id, episode.task, replica)
 
 
 def _checksum(body: bytes) -> bytes:

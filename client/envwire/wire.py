@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from envwire.signals import RewardType, Signal, SignalBundle
 from envwire.state import EnvironmentSpec, State, StateMetadata, StepResult
 from envwire.v1 import envwire_pb2 as pb
 
-T = TypeVar("T")
+HasAction = TypeVar("HasAction", pb.Action, pb.Call)
 
 SERVICE = "envwire.v1.EnvironmentService"
 
@@ -32,7 +33,9 @@ _ERROR_TYPES = {kind: error_type for error_type, kind in _ERROR_KINDS.items()}
 _REWARD_TYPES = {pb.RewardType.Value(f"REWARD_TYPE_{member.name}"): member for member in RewardType}
 _REWARD_NUMBERS = {member._name_: number for number, member in _REWARD_TYPES.items()}
 _ERROR_CHARACTERS = 4000
-_NO_REWARDS = SignalBundle()
+_REMEMBERED_REWARD_BYTES = 512
+# What every step makes is filled in by hand, in a third of the time that a frozen dataclass's constructor takes.
+_new = object.__new__
 
 
 def valid_text(text: str) -> str:
@@ -77,7 +80,7 @@ def error_frame(call_id: int, error: errors.EnvwireError) -> bytes:
     return pb.StreamResponse(replies=[pb.Reply(id=call_id, error=write_error(error))]).SerializeToString()
 
 
-def write_action(action: Action, into: pb.Action) -> pb.Action:
+def write_action(action: Action, into: HasAction) -> HasAction:
     into.text = valid_text(action.text)
     for call in action.tool_calls:
         into.tool_calls.add(
@@ -90,10 +93,12 @@ def write_action(action: Action, into: pb.Action) -> pb.Action:
 
 
 def text_action(text: str) -> Action:
-    return _fill(Action, text=text)
+    action = _new(Action)
+    action.__dict__["text"] = text
+    return action
 
 
-def read_action(message: pb.Action) -> Action:
+def read_action(message: pb.Action | pb.Call) -> Action:
     if not message.tool_calls:
         return text_action(message.text)
     return Action(message.text, tuple(map(_read_tool_call, message.tool_calls)))
@@ -109,18 +114,16 @@ def _read_tool_call(message: pb.ToolCall) -> ToolCall:
     return ToolCall(message.id, message.name, arguments, message.error if message.HasField("error") else None)
 
 
-def write_observation(observation: str | Observation, into: pb.Observation) -> pb.Observation:
-    if isinstance(observation, str):
-        into.text = valid_text(observation)
-        return into
+def write_observation(observation: Observation, into: pb.Reply) -> pb.Reply:
     into.text = valid_text(observation.text)
-    into.messages_json.extend(observation.said)
-    if observation.previous is None or observation.tools != observation.previous.tools:
-        into.tools.extend(map(_write_tool, observation.tools))
+    if observation.said:
+        into.observation.messages_json.extend(observation.said)
+    if observation.tools and (observation.previous is None or observation.tools != observation.previous.tools):
+        into.observation.tools.extend(map(_write_tool, observation.tools))
     for image in observation.images:
-        into.images.add(data=image.data, media_type=image.media_type)
+        into.observation.images.add(data=image.data, media_type=image.media_type)
     for result in observation.tool_results:
-        into.tool_results.add(
+        into.observation.tool_results.add(
             call_id=valid_text(result.call_id),
             name=valid_text(result.name),
             content=valid_text(result.content),
@@ -129,32 +132,23 @@ def write_observation(observation: str | Observation, into: pb.Observation) -> p
     return into
 
 
-def read_observation(
-    message: pb.Observation, previous: Observation | None = None, action: Action | None = None
-) -> Observation:
+def read_observation(reply: pb.Reply, previous: Observation | None = None, action: Action | None = None) -> Observation:
     """The observation that `action` led to from `previous`, or an episode's first."""
-    text = message.text
+    observation = _new(Observation)
+    fields = observation.__dict__
+    fields["text"] = text = reply.text
     if previous is None:
-        observation = _fill(Observation, text=text, prompt=text)
+        fields["prompt"] = text
     else:
-        observation = _fill(
-            Observation,
-            text=text,
-            prompt=previous.prompt,
-            tools=previous.tools,
-            previous=previous,
-            action=action,
-            depth=previous.depth + 1,
-        )
-    if message.images or message.tools or message.tool_results or message.messages_json:
-        vars(observation).update(
-            images=tuple(Image(image.data, image.media_type) for image in message.images),
-            tools=tuple(map(_read_tool, message.tools)) or observation.tools,
-            tool_results=tuple(
-                ToolResult(result.call_id, result.name, result.content, result.is_error)
-                for result in message.tool_results
-            ),
-            said=tuple(message.messages_json),
+        fields["prompt"], fields["tools"] = previous.prompt, previous.tools
+        fields["previous"], fields["action"], fields["depth"] = previous, action, previous.depth + 1
+    if reply.HasField("observation"):
+        rest = reply.observation
+        fields["said"] = tuple(rest.messages_json)
+        fields["images"] = tuple(Image(image.data, image.media_type) for image in rest.images)
+        fields["tools"] = tuple(map(_read_tool, rest.tools)) or observation.tools
+        fields["tool_results"] = tuple(
+            ToolResult(result.call_id, result.name, result.content, result.is_error) for result in rest.tool_results
         )
     return observation
 
@@ -184,52 +178,56 @@ def write_rewards(rewards: SignalBundle, into: pb.SignalBundle) -> pb.SignalBund
 
 
 def read_rewards(message: pb.SignalBundle) -> SignalBundle:
-    signals = tuple(
-        _fill(
-            Signal,
-            name=signal.name,
-            reward_type=_REWARD_TYPES[signal.reward_type],
-            reward=signal.reward if signal.HasField("reward") else None,
-            weight=signal.weight,
-            feedback=signal.feedback if signal.HasField("feedback") else None,
+    encoded = message.SerializeToString()
+    return (_remembered_rewards if len(encoded) <= _REMEMBERED_REWARD_BYTES else _decode_rewards)(encoded)
+
+
+def _decode_rewards(encoded: bytes) -> SignalBundle:
+    return SignalBundle(
+        Signal(
+            signal.name,
+            _REWARD_TYPES[signal.reward_type],
+            signal.reward if signal.HasField("reward") else None,
+            signal.weight,
+            signal.feedback if signal.HasField("feedback") else None,
         )
-        for signal in message.signals
-    )
-    return _fill(SignalBundle, signals=signals) if signals else _NO_REWARDS
-
-
-def read_state(
-    message: pb.State, replica: str = "", previous: Observation | None = None, action: Action | None = None
-) -> State:
-    metadata = _fill(
-        StateMetadata,
-        step=message.step,
-        episode_id=message.episode_id,
-        task=message.task,
-        is_terminal=message.is_terminal,
-        info=read_json(message.info_json),
-    )
-    observation = read_observation(message.observation, previous, action)
-    return _fill(State, observation=observation, hidden=message.hidden, metadata=metadata, replica=replica)
-
-
-def read_step(message: pb.StepResponse, replica: str, previous: Observation, action: Action) -> StepResult:
-    state = read_state(message.next_state, replica, previous, action)
-    return _fill(
-        StepResult,
-        next_state=state,
-        rewards=read_rewards(message.rewards),
-        terminated=message.terminated,
-        truncated=message.truncated,
-        success=message.success if message.HasField("success") else None,
-        info=state.metadata.info,
+        for signal in pb.SignalBundle.FromString(encoded).signals
     )
 
 
-def write_history(observation: Observation, into: pb.State) -> None:
+# Most environments give a few bundles over and over, and bundles are immutable.
+_remembered_rewards = functools.lru_cache(maxsize=1024)(_decode_rewards)
+
+
+def read_state(reply: pb.Reply, observation: Observation, episode_id: str, task: int, replica: str) -> State:
+    metadata, state, info = _new(StateMetadata), _new(State), reply.info_json
+    fields = metadata.__dict__
+    fields["step"], fields["episode_id"], fields["task"] = reply.step, episode_id, task
+    fields["is_terminal"], fields["info"] = reply.terminated or reply.truncated, json.loads(info) if info else {}
+    fields = state.__dict__
+    fields["observation"], fields["hidden"] = observation, reply.hidden
+    fields["metadata"], fields["replica"] = metadata, replica
+    return state
+
+
+def read_step(reply: pb.Reply, before: State, action: Action, replica: str) -> StepResult:
+    observation, known = read_observation(reply, before.observation, action), before.metadata
+    result = _new(StepResult)
+    fields = result.__dict__
+    fields["next_state"] = state = read_state(reply, observation, known.episode_id, known.task, replica)
+    fields["rewards"], fields["info"] = read_rewards(reply.rewards), state.metadata.info
+    if state.metadata.is_terminal:
+        fields["terminated"], fields["truncated"] = reply.terminated, reply.truncated
+    if reply.HasField("success"):
+        fields["success"] = reply.success
+    return result
+
+
+def write_history(observation: Observation, into: pb.Call) -> pb.Call:
     for turn in observation.turns():
         if turn.action is not None:
             write_action(turn.action, into.history.add())
+    return into
 
 
 def write_spec(spec: EnvironmentSpec) -> pb.EnvironmentSpec:
@@ -250,10 +248,3 @@ def read_spec(message: pb.EnvironmentSpec) -> EnvironmentSpec:
         branching=branching,
         deterministic=message.deterministic,
     )
-
-
-def _fill(cls: type[T], /, **fields: Any) -> T:
-    """Build a frozen dataclass in a third of the time that its constructor takes."""
-    instance = object.__new__(cls)
-    object.__setattr__(instance, "__dict__", fields)
-    return instance

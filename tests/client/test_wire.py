@@ -48,7 +48,7 @@ def test_rewards(rewards):
 )
 def test_observations(words, images, tools, results, messages):
     observation = Observation(words, words, messages, images, tools, results)
-    assert wire.read_observation(over_the_wire(wire.write_observation(observation, pb.Observation()))) == observation
+    assert wire.read_observation(over_the_wire(wire.write_observation(observation, pb.Reply()))) == observation
 
 
 @given(st.text(st.characters()))

@@ -94,18 +94,21 @@ async def test_a_burst_of_unary_calls_succeeds(server):
 
 
 def test_each_call_on_a_stream_has_its_own_reply(channel):
-    calls = [pb.Call(id=1, reset={"environment": QUIZ}), pb.Call(id=2), pb.Call(id=3, reset={"environment": "no"})]
+    calls = [pb.Call(id=id, kind="CALL_KIND_RESET", environment=QUIZ, episode_id="e") for id in range(4)]
+    calls[1].kind, calls[2].environment, calls[3].episode_id = 99, "unknown", ""
     hello, *frames = EnvironmentServiceStub(channel).Stream(iter([pb.StreamRequest(calls=calls)]))
-    kinds = {reply.id: reply.WhichOneof("response") for frame in frames for reply in frame.replies}
-    assert (hello, kinds) == (pb.StreamResponse(), {1: "reset", 2: "error", 3: "error"})
+    texts = {reply.id: reply.text or reply.error.kind for frame in frames for reply in frame.replies}
+    assert hello == pb.StreamResponse()
+    assert texts == {0: "What is the code?"} | dict.fromkeys([1, 2, 3], pb.ERROR_KIND_INVALID_REQUEST)
 
 
 def test_ground_truth_is_in_no_byte_that_is_sent_or_logged(server, channel):
     stub = EnvironmentServiceStub(channel)
     reset = stub.Reset(pb.ResetRequest(environment=QUIZ))
     actions = ["wrong", "raise", "exit", "print 1", "segfault"]
-    calls = [pb.Call(id=id, step={"state": reset.state, "action": {"text": text}}) for id, text in enumerate(actions)]
-    calls += [pb.Call(id=8, reveal={"state": reset.state}), pb.Call(id=9, list_environments={})]
+    state = {"environment": QUIZ, "hidden": reset.state.hidden}
+    calls = [pb.Call(id=id, kind="CALL_KIND_STEP", text=text, **state) for id, text in enumerate(actions)]
+    calls += [pb.Call(id=8, kind="CALL_KIND_REVEAL", **state), pb.Call(id=9, kind="CALL_KIND_LIST_ENVIRONMENTS")]
     frames = list(stub.Stream(iter([pb.StreamRequest(calls=calls)])))
     sent = b"".join(message.SerializeToString() for message in [reset, *frames])
     assert sum(len(frame.replies) for frame in frames) == len(calls)

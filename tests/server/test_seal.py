@@ -14,12 +14,12 @@ from tests.support import sample, serve
 OLD, NEW = "o" * 32, "n" * 32
 numbers, hashes = st.integers(0, 2**64 - 1), st.binary(min_size=16, max_size=16)
 positions = st.builds(
-    Position, st.text(), numbers, numbers, hashes, hashes, numbers, numbers, st.booleans(), st.binary()
+    Position, st.just(b"one"), st.text(), numbers, numbers, hashes, hashes, numbers, numbers, st.booleans(), st.binary()
 )
 
 
 def sealer(*masters, adapter="python", fingerprint=b"one"):
-    return Sealer(derive([master.encode() for master in masters], adapter), "env", fingerprint)
+    return Sealer(derive([master.encode() for master in masters], adapter), "env", fingerprint, {})
 
 
 @given(positions)

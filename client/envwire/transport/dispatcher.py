@@ -16,6 +16,7 @@ from envwire.v1 import envwire_pb2 as pb
 
 _FRAME_CALLS = 128  # Small enough that client, gateway and workers each have a frame to work on.
 _FRAME_BYTES = limits.MIB
+_BUSY_CALLS, _LINGER_SECONDS = 8, 0.002
 _WINDOW_CALLS = 16_384  # Past the window, calls wait here unencoded: overload slows the caller down.
 _WINDOW_BYTES = 32 * limits.MIB
 _FIRST_CONTACT_SECONDS = 10.0  # An address that never answered is more likely wrong than restarting.
@@ -31,6 +32,7 @@ class Lane:
         self.sent: dict[int, Request] = {}
         self.sent_bytes = 0
         self.cancelled_ids: list[int] = []
+        self.last_frame = 0.0
         self.is_open = False
         self.failures = 0  # Attempts to open the stream that failed in a row.
 
@@ -62,11 +64,9 @@ class Dispatcher:
         self._jitter = random.Random()  # Not the global one, which the caller may have seeded.
         self._ever_open = False
 
-    def submit(self, requests: Sequence[Request], wake_caller: Callable[[], object]) -> None:
-        waiter = Waiter(len(requests), wake_caller)
-        for request in requests:
-            request.waiter = waiter
-            self._place(request)
+    def submit(self, request: Request, waiter: Waiter) -> None:
+        request.waiter = waiter
+        self._place(request)
 
     def cancel(self, requests: Iterable[Request]) -> None:
         for request in requests:
@@ -84,7 +84,16 @@ class Dispatcher:
             request.finish(_copy(error))
         self._stranded, self._resting = [], []
 
+    def linger(self, lane: Lane) -> float:
+        """Seconds to wait for more calls. A message costs as much as ten steps, so a busy lane sends few."""
+        if len(lane.sent) < _BUSY_CALLS or not 0 < len(lane.queued) < min(len(lane.sent), _FRAME_CALLS // 2):
+            return 0.0
+        return max(lane.last_frame + _LINGER_SECONDS - time.monotonic(), 0.0)
+
     def next_frame(self, lane: Lane) -> bytes | None:
+        if not lane.queued and not lane.cancelled_ids:
+            return None
+        lane.last_frame = time.monotonic()
         frame = pb.StreamRequest(cancelled_ids=lane.cancelled_ids)
         lane.cancelled_ids.clear()
         queued, sent, add_call = lane.queued, lane.sent, frame.calls.add

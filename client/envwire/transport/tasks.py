@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ import grpc
 from envwire.errors import EnvwireError, InvalidRequest
 from envwire.transport import channels, forks
 from envwire.transport.dispatcher import Dispatcher, Lane
-from envwire.transport.requests import Request
+from envwire.transport.requests import Countdown, Request
 from envwire.transport.settings import Settings
 from envwire.transport.threads import ThreadConnection
 
@@ -36,15 +37,16 @@ class TaskConnection:
         )
         self._tasks = [self.loop.create_task(self._keep_open(lane)) for lane in self._dispatcher.lanes.values()]
 
-    async def run(self, requests: Sequence[Request]) -> None:
-        """Give each request its outcome."""
+    def submit(self, requests: Sequence[Request]) -> asyncio.Future[None]:
+        """The future is done once each request has its outcome."""
         answered = self.loop.create_future()
-        self._dispatcher.submit(requests, lambda: None if answered.done() else answered.set_result(None))
-        try:
-            await answered
-        except asyncio.CancelledError:
-            self._dispatcher.cancel(requests)
-            raise
+        waiter = answered if len(requests) == 1 else Countdown(len(requests), functools.partial(_settle, answered))
+        for request in requests:
+            self._dispatcher.submit(request, waiter)
+        return answered
+
+    def cancel(self, requests: Sequence[Request]) -> None:
+        self._dispatcher.cancel(requests)
 
     def close(self) -> None:
         """Safe from any thread."""
@@ -99,6 +101,8 @@ class TaskConnection:
         work = self._work[lane.address]
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):  # The reader reports the end.
             while True:
+                if seconds := self._dispatcher.linger(lane):
+                    await asyncio.sleep(seconds)
                 work.clear()
                 if frame := self._dispatcher.next_frame(lane):
                     await stream.write(frame)
@@ -111,16 +115,17 @@ class BridgedConnection:
 
     def __init__(self, settings: Settings) -> None:
         self.loop, self._threads = asyncio.get_running_loop(), ThreadConnection(settings)
-        self.close = self._threads.close
+        self.close, self.cancel = self._threads.close, self._threads.cancel
 
-    async def run(self, requests: Sequence[Request]) -> None:
-        answered = asyncio.Event()
-        self._threads.submit(requests, lambda: self.loop.call_soon_threadsafe(answered.set))
-        try:
-            await answered.wait()
-        except asyncio.CancelledError:
-            self._threads.cancel(requests)
-            raise
+    def submit(self, requests: Sequence[Request]) -> asyncio.Future[None]:
+        answered = self.loop.create_future()
+        self._threads.submit(requests, lambda: self.loop.call_soon_threadsafe(_settle, answered))
+        return answered
 
     async def wait_closed(self) -> None:
         pass
+
+
+def _settle(answered: asyncio.Future[None]) -> None:
+    if not answered.cancelled():
+        answered.set_result(None)

@@ -14,7 +14,7 @@ from envwire.errors import EnvwireError, InvalidRequest
 from envwire.transport import channels, forks
 from envwire.transport.dispatcher import Dispatcher, Lane
 from envwire.transport.relay import RelayedStream
-from envwire.transport.requests import Request
+from envwire.transport.requests import Countdown, Request
 from envwire.transport.settings import Settings
 
 
@@ -55,7 +55,9 @@ class ThreadConnection:
         with self._lock:
             if self._closed.is_set():
                 raise InvalidRequest("the client is closed")
-            self._dispatcher.submit(requests, wake_caller)
+            waiter = Countdown(len(requests), wake_caller)
+            for request in requests:
+                self._dispatcher.submit(request, waiter)
 
     def cancel(self, requests: Sequence[Request]) -> None:
         with self._lock:
@@ -120,11 +122,15 @@ class ThreadConnection:
         work = self._work[lane.address]
         while True:
             with self._lock:
-                while not ended.is_set() and not (frame := lane.is_open and self._dispatcher.next_frame(lane)):
-                    work.wait()
-                if ended.is_set() or not frame:
+                if seconds := self._dispatcher.linger(lane):
+                    work.wait(seconds)
+                if ended.is_set():
                     return
-            yield frame
+                frame = self._dispatcher.next_frame(lane) if lane.is_open else None
+                if frame is None:
+                    work.wait()
+            if frame is not None:
+                yield frame
 
 
 @contextlib.contextmanager

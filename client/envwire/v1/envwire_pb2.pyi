@@ -87,6 +87,33 @@ BRANCHING_NONE: Branching.ValueType  # 5
 """It cannot: only the newest state can be stepped, on the replica that made it."""
 Global___Branching: _TypeAlias = Branching  # noqa: Y015
 
+class _CallKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _CallKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CallKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CALL_KIND_UNSPECIFIED: _CallKind.ValueType  # 0
+    CALL_KIND_RESET: _CallKind.ValueType  # 1
+    CALL_KIND_STEP: _CallKind.ValueType  # 2
+    CALL_KIND_SCORE: _CallKind.ValueType  # 3
+    CALL_KIND_CHECKPOINT: _CallKind.ValueType  # 4
+    CALL_KIND_RELEASE: _CallKind.ValueType  # 5
+    CALL_KIND_REVEAL: _CallKind.ValueType  # 6
+    CALL_KIND_LIST_ENVIRONMENTS: _CallKind.ValueType  # 7
+
+class CallKind(_CallKind, metaclass=_CallKindEnumTypeWrapper): ...
+
+CALL_KIND_UNSPECIFIED: CallKind.ValueType  # 0
+CALL_KIND_RESET: CallKind.ValueType  # 1
+CALL_KIND_STEP: CallKind.ValueType  # 2
+CALL_KIND_SCORE: CallKind.ValueType  # 3
+CALL_KIND_CHECKPOINT: CallKind.ValueType  # 4
+CALL_KIND_RELEASE: CallKind.ValueType  # 5
+CALL_KIND_REVEAL: CallKind.ValueType  # 6
+CALL_KIND_LIST_ENVIRONMENTS: CallKind.ValueType  # 7
+Global___CallKind: _TypeAlias = CallKind  # noqa: Y015
+
 class _ErrorKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -111,7 +138,7 @@ class _ErrorKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorKind.V
     ERROR_KIND_UNAUTHENTICATED: _ErrorKind.ValueType  # 8
     """UNAUTHENTICATED. The token is missing or wrong."""
     ERROR_KIND_HISTORY_NEEDED: _ErrorKind.ValueType  # 9
-    """FAILED_PRECONDITION. The episode must be rebuilt: send the call again with State.history."""
+    """FAILED_PRECONDITION. The episode must be rebuilt: send the call again with its history."""
 
 class ErrorKind(_ErrorKind, metaclass=_ErrorKindEnumTypeWrapper): ...
 
@@ -133,7 +160,7 @@ ERROR_KIND_UNAVAILABLE: ErrorKind.ValueType  # 7
 ERROR_KIND_UNAUTHENTICATED: ErrorKind.ValueType  # 8
 """UNAUTHENTICATED. The token is missing or wrong."""
 ERROR_KIND_HISTORY_NEEDED: ErrorKind.ValueType  # 9
-"""FAILED_PRECONDITION. The episode must be rebuilt: send the call again with State.history."""
+"""FAILED_PRECONDITION. The episode must be rebuilt: send the call again with its history."""
 Global___ErrorKind: _TypeAlias = ErrorKind  # noqa: Y015
 
 @_typing.final
@@ -166,12 +193,12 @@ class State(_message.Message):
     """Diagnostics, not meant for the policy. They may differ between two runs of one step."""
     @_builtins.property
     def observation(self) -> Global___Observation:
-        """What the policy sees now. The server ignores this and the next four fields in requests."""
+        """What the policy sees now. Neither this nor the next four fields affect a step."""
 
     @_builtins.property
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Action]:
-        """Every action since Reset, from which a live episode is rebuilt. Unary Step keeps it up to date
-        where it is needed. Replies on a stream leave it empty: see ERROR_KIND_HISTORY_NEEDED.
+        """Every action since Reset, from which a live episode is rebuilt. Step keeps it up to date where
+        it is needed.
         """
 
     def __init__(
@@ -865,110 +892,139 @@ Global___StreamResponse: _TypeAlias = StreamResponse  # noqa: Y015
 
 @_typing.final
 class Call(_message.Message):
+    """The request of the unary call that `kind` names, with each field meaning what it does there. It is
+    flat because a nested message costs about as much as a cheap step.
+    """
+
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
-    RESET_FIELD_NUMBER: _builtins.int
-    STEP_FIELD_NUMBER: _builtins.int
-    SCORE_FIELD_NUMBER: _builtins.int
-    CHECKPOINT_FIELD_NUMBER: _builtins.int
-    RELEASE_FIELD_NUMBER: _builtins.int
-    REVEAL_FIELD_NUMBER: _builtins.int
-    LIST_ENVIRONMENTS_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    EPISODE_ID_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    HIDDEN_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    CALL_ID_FIELD_NUMBER: _builtins.int
     RESENT_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """Chosen by the caller, and unique among the stream's unanswered calls."""
+    kind: Global___CallKind.ValueType
+    environment: _builtins.str
+    """For every kind but LIST_ENVIRONMENTS. The caller chooses a new episode's id."""
+    episode_id: _builtins.str
+    task: _builtins.int
+    """For RESET and SCORE."""
+    seed: _builtins.int
+    hidden: _builtins.bytes
+    """The State's, for STEP, CHECKPOINT, RELEASE and REVEAL. Send the history only when asked for it."""
+    text: _builtins.str
+    """The Action's, for STEP and SCORE."""
+    call_id: _builtins.int
+    """As in StepRequest."""
     resent: _builtins.bool
     """An earlier try of this call may have run. With BRANCHING_NONE it then gets the stored result or
     STATE_LOST, and never runs twice.
     """
     @_builtins.property
-    def reset(self) -> Global___ResetRequest: ...
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Action]: ...
     @_builtins.property
-    def step(self) -> Global___StepRequest: ...
-    @_builtins.property
-    def score(self) -> Global___ScoreRequest: ...
-    @_builtins.property
-    def checkpoint(self) -> Global___CheckpointRequest: ...
-    @_builtins.property
-    def release(self) -> Global___ReleaseRequest: ...
-    @_builtins.property
-    def reveal(self) -> Global___RevealRequest: ...
-    @_builtins.property
-    def list_environments(self) -> Global___ListEnvironmentsRequest: ...
+    def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]: ...
     def __init__(
         self,
         *,
         id: _builtins.int = ...,
-        reset: Global___ResetRequest | None = ...,
-        step: Global___StepRequest | None = ...,
-        score: Global___ScoreRequest | None = ...,
-        checkpoint: Global___CheckpointRequest | None = ...,
-        release: Global___ReleaseRequest | None = ...,
-        reveal: Global___RevealRequest | None = ...,
-        list_environments: Global___ListEnvironmentsRequest | None = ...,
+        kind: Global___CallKind.ValueType = ...,
+        environment: _builtins.str = ...,
+        episode_id: _builtins.str = ...,
+        task: _builtins.int = ...,
+        seed: _builtins.int = ...,
+        hidden: _builtins.bytes = ...,
+        history: _abc.Iterable[Global___Action] | None = ...,
+        text: _builtins.str = ...,
+        tool_calls: _abc.Iterable[Global___ToolCall] | None = ...,
+        call_id: _builtins.int = ...,
         resent: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "list_environments", b"list_environments", "release", b"release", "request", b"request", "reset", b"reset", "reveal", b"reveal", "score", b"score", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "id", b"id", "list_environments", b"list_environments", "release", b"release", "request", b"request", "resent", b"resent", "reset", b"reset", "reveal", b"reveal", "score", b"score", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "environment", b"environment", "episode_id", b"episode_id", "hidden", b"hidden", "history", b"history", "id", b"id", "kind", b"kind", "resent", b"resent", "seed", b"seed", "task", b"task", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["reset", "step", "score", "checkpoint", "release", "reveal", "list_environments"]  # noqa: Y015
-    _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Call: _TypeAlias = Call  # noqa: Y015
 
 @_typing.final
 class Reply(_message.Message):
+    """A response, less what the caller knows already: the environment, episode, task and history."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
-    RESET_FIELD_NUMBER: _builtins.int
-    STEP_FIELD_NUMBER: _builtins.int
-    SCORE_FIELD_NUMBER: _builtins.int
-    CHECKPOINT_FIELD_NUMBER: _builtins.int
-    RELEASE_FIELD_NUMBER: _builtins.int
-    REVEAL_FIELD_NUMBER: _builtins.int
-    LIST_ENVIRONMENTS_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    HIDDEN_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    OBSERVATION_FIELD_NUMBER: _builtins.int
+    INFO_JSON_FIELD_NUMBER: _builtins.int
+    REWARDS_FIELD_NUMBER: _builtins.int
+    TERMINATED_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    SUCCESS_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    ENVIRONMENTS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
+    hidden: _builtins.bytes
+    """The new State's, for RESET and STEP. It is terminal where the reply is terminated or truncated."""
+    step: _builtins.int
+    text: _builtins.str
+    """Its observation is this text, together with the other fields of `observation` where that is set."""
+    info_json: _builtins.str
+    """For RESET, STEP and SCORE."""
+    terminated: _builtins.bool
+    truncated: _builtins.bool
+    success: _builtins.bool
+    value: _builtins.bytes
+    """For REVEAL."""
     @_builtins.property
-    def reset(self) -> Global___ResetResponse: ...
+    def error(self) -> Global___Error:
+        """Where this is set, nothing else is."""
+
     @_builtins.property
-    def step(self) -> Global___StepResponse: ...
+    def observation(self) -> Global___Observation: ...
     @_builtins.property
-    def score(self) -> Global___ScoreResponse: ...
+    def rewards(self) -> Global___SignalBundle: ...
     @_builtins.property
-    def checkpoint(self) -> Global___CheckpointResponse: ...
-    @_builtins.property
-    def release(self) -> Global___ReleaseResponse: ...
-    @_builtins.property
-    def reveal(self) -> Global___RevealResponse: ...
-    @_builtins.property
-    def list_environments(self) -> Global___ListEnvironmentsResponse: ...
-    @_builtins.property
-    def error(self) -> Global___Error: ...
+    def environments(self) -> _containers.RepeatedCompositeFieldContainer[Global___EnvironmentSpec]:
+        """For LIST_ENVIRONMENTS."""
+
     def __init__(
         self,
         *,
         id: _builtins.int = ...,
-        reset: Global___ResetResponse | None = ...,
-        step: Global___StepResponse | None = ...,
-        score: Global___ScoreResponse | None = ...,
-        checkpoint: Global___CheckpointResponse | None = ...,
-        release: Global___ReleaseResponse | None = ...,
-        reveal: Global___RevealResponse | None = ...,
-        list_environments: Global___ListEnvironmentsResponse | None = ...,
         error: Global___Error | None = ...,
+        hidden: _builtins.bytes = ...,
+        step: _builtins.int = ...,
+        text: _builtins.str = ...,
+        observation: Global___Observation | None = ...,
+        info_json: _builtins.str = ...,
+        rewards: Global___SignalBundle | None = ...,
+        terminated: _builtins.bool = ...,
+        truncated: _builtins.bool = ...,
+        success: _builtins.bool | None = ...,
+        value: _builtins.bytes = ...,
+        environments: _abc.Iterable[Global___EnvironmentSpec] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "error", b"error", "list_environments", b"list_environments", "release", b"release", "reset", b"reset", "response", b"response", "reveal", b"reveal", "score", b"score", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_success", b"_success", "error", b"error", "observation", b"observation", "rewards", b"rewards", "success", b"success"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "error", b"error", "id", b"id", "list_environments", b"list_environments", "release", b"release", "reset", b"reset", "response", b"response", "reveal", b"reveal", "score", b"score", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_success", b"_success", "environments", b"environments", "error", b"error", "hidden", b"hidden", "id", b"id", "info_json", b"info_json", "observation", b"observation", "rewards", b"rewards", "step", b"step", "success", b"success", "terminated", b"terminated", "text", b"text", "truncated", b"truncated", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["reset", "step", "score", "checkpoint", "release", "reveal", "list_environments", "error"]  # noqa: Y015
-    _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
+    _WhichOneofReturnType__success: _TypeAlias = _typing.Literal["success"]  # noqa: Y015
+    _WhichOneofArgType__success: _TypeAlias = _typing.Literal["_success", b"_success"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__success) -> _WhichOneofReturnType__success | None: ...
 
 Global___Reply: _TypeAlias = Reply  # noqa: Y015
 

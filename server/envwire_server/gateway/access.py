@@ -13,7 +13,7 @@ import grpc
 
 from envwire import InvalidRequest
 from envwire.v1 import envwire_pb2 as pb
-from envwire_server.gateway.service import Context, abort
+from envwire_server.gateway.unary import Context, abort
 from envwire_server.keys import MAKE_A_SECRET
 
 

@@ -2,44 +2,45 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from envwire import InvalidRequest, hints, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.pool.job import Caller, Job, Traits
 from envwire_server.pool.pool import Pool
-from envwire_server.worker.link import address_of
+
+_ON_AN_INSTANCE = frozenset({pb.CALL_KIND_RESET, pb.CALL_KIND_STEP, pb.CALL_KIND_CHECKPOINT, pb.CALL_KIND_RELEASE})
+_ON_AN_ENVIRONMENT = _ON_AN_INSTANCE | {pb.CALL_KIND_SCORE, pb.CALL_KIND_REVEAL}
+
+
+class Route(NamedTuple):
+    pool: Pool
+    traits: Traits
+    pinned_kinds: frozenset[int]
+    """The calls that go to their episode's worker. For overlapping calls, that is only a way to spread them."""
 
 
 class Router:
     def __init__(self) -> None:
-        self.routes: dict[str, tuple[Pool, Traits]] = {}
-        self._pinned: dict[str, frozenset[str]] = {}
+        self.routes: dict[str, Route] = {}
         self._pools: list[Pool] = []
 
     def add(self, pool: Pool, environments: Iterable[Traits]) -> None:
         self._pools.append(pool)
         for traits in environments:
-            self.routes[traits.name] = pool, traits
-            self._pinned[traits.name] = _pinned_kinds(traits)
+            pinned: frozenset[int] = frozenset() if traits.spec.branching == pb.BRANCHING_PURE else _ON_AN_INSTANCE
+            if traits.overlaps or traits.runs_once:
+                pinned = _ON_AN_ENVIRONMENT
+            self.routes[traits.name] = Route(pool, traits, pinned)
 
     def submit(self, call: pb.Call, caller: Caller) -> Job | bytes:
         """A queued job, which `dispatch` sets going, or else the reply itself."""
-        kind = call.WhichOneof("request")
-        if kind == "list_environments":
-            listing = pb.ListEnvironmentsResponse(environments=[traits.spec for _, traits in self.routes.values()])
-            return pb.StreamResponse(replies=[pb.Reply(id=call.id, list_environments=listing)]).SerializeToString()
-        if kind is None:
-            return wire.error_frame(call.id, InvalidRequest("the call has no request that this server knows"))
-        address = address_of(call, kind)
-        name, episode_id = address.environment, address.episode_id
-        if name not in self.routes:
-            return wire.error_frame(call.id, hints.unknown("environment", name, self.routes))
-        if not episode_id:
-            address.episode_id = episode_id = secrets.token_hex(12)
-        pool, traits = self.routes[name]
-        episode = hash(episode_id) if kind in self._pinned[name] else None
+        route, kind = self.routes.get(call.environment), call.kind
+        if route is None or kind not in _ON_AN_ENVIRONMENT:
+            return self._answer_here(call)
+        pool, traits, pinned_kinds = route
+        episode = hash(call.episode_id) if kind in pinned_kinds else None
         job = Job(call.id, call.SerializeToString(), caller, traits, episode)
         pool.place(job)
         return job
@@ -48,10 +49,10 @@ class Router:
         for pool in self._pools:
             pool.dispatch()
 
-
-def _pinned_kinds(traits: Traits) -> frozenset[str]:
-    """The calls that go to their episode's worker. For overlapping calls, that is only a way to spread them."""
-    on_an_instance = frozenset({"reset", "step", "checkpoint", "release"})
-    if traits.overlaps or traits.runs_once:
-        return on_an_instance | {"score", "reveal"}
-    return frozenset() if traits.spec.branching == pb.BRANCHING_PURE else on_an_instance
+    def _answer_here(self, call: pb.Call) -> bytes:
+        if call.kind == pb.CALL_KIND_LIST_ENVIRONMENTS:
+            listing = pb.Reply(id=call.id, environments=[route.traits.spec for route in self.routes.values()])
+            return pb.StreamResponse(replies=[listing]).SerializeToString()
+        if call.kind not in _ON_AN_ENVIRONMENT:
+            return wire.error_frame(call.id, InvalidRequest("the call has no kind that this server knows"))
+        return wire.error_frame(call.id, hints.unknown("environment", call.environment, self.routes))

@@ -114,7 +114,7 @@ class Gateway:
         update.add_done_callback(self._health_updates.discard)
 
     async def _publish_health(self) -> None:
-        serving = {name: pool.is_healthy for name, (pool, _) in self._router.routes.items()}
+        serving = {name: route.pool.is_healthy for name, route in self._router.routes.items()}
         serving |= {"": all(serving.values()), wire.SERVICE: any(serving.values())}
         statuses = health_pb2.HealthCheckResponse
         for name, is_serving in serving.items():

@@ -21,18 +21,18 @@ _REMEMBERED_STATES = 50_000
 
 
 class Engine:
-    """Each method records the environment's answer in the new position and in the response."""
+    """Each method records the environment's answer in the new position and in the reply."""
 
     def __init__(self, blueprint: Blueprint, pace: Pace) -> None:
         self._blueprint, self._name, self._pace = blueprint, blueprint.spec.name, pace
 
-    async def reset(self, at: Position, response: pb.StepResponse) -> None:
+    async def reset(self, at: Position, reply: pb.Reply) -> None:
         raise NotImplementedError
 
-    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
+    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
         raise NotImplementedError
 
-    async def checkpoint(self, at: Position, state: pb.State) -> None:
+    async def checkpoint(self, at: Position, call: pb.Call) -> None:
         pass
 
     def release(self, at: Position) -> None:
@@ -40,13 +40,13 @@ class Engine:
 
 
 class Pure(Engine):
-    async def reset(self, at: Position, response: pb.StepResponse) -> None:
+    async def reset(self, at: Position, reply: pb.Reply) -> None:
         answer = await self._pace.run(None, self._blueprint.prototype.reset, at.task, at.seed)
-        recording.record(answer, at, response)
+        recording.record(answer, at, reply)
 
-    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
-        hidden, action = values.unpack(at.hidden), wire.read_action(request.action)
-        recording.record(await self._pace.run(None, self._blueprint.prototype.step, hidden, action), to, response)
+    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
+        hidden, action = values.unpack(at.hidden), wire.read_action(call)
+        recording.record(await self._pace.run(None, self._blueprint.prototype.step, hidden, action), to, reply)
 
 
 class Live(Engine):
@@ -56,19 +56,19 @@ class Live(Engine):
         super().__init__(blueprint, pace)
         self._source, self._cache, self._shelf = source, cache, shelf
 
-    async def reset(self, at: Position, response: pb.StepResponse) -> None:
+    async def reset(self, at: Position, reply: pb.Reply) -> None:
         instance = await self._source.instance()
         try:
-            await instance.reset(at, response)
+            await instance.reset(at, reply)
         except BaseException:
             self._cache.discard(instance)
             raise
         self._keep(instance, at)
 
-    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
-        instance = self._take(at) or await self._miss(at, request.state)
+    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
+        instance = self._take(at) or await self._miss(at, call)
         try:
-            await instance.step(request.action, to, response)
+            await instance.step(call, to, reply)
         except BaseException:
             self._cache.discard(instance)
             raise
@@ -78,7 +78,7 @@ class Live(Engine):
         if instance := self._take(at):
             self._source.retire(instance)
 
-    async def _miss(self, at: Position, state: pb.State) -> Instance:
+    async def _miss(self, at: Position, call: pb.Call) -> Instance:
         raise NotImplementedError
 
     def _take(self, at: Position) -> Instance | None:
@@ -102,7 +102,7 @@ class Leased(Live):
         super().__init__(blueprint, pace, source, cache, cache.leases)
         self._running = 0
 
-    async def reset(self, at: Position, response: pb.StepResponse) -> None:
+    async def reset(self, at: Position, reply: pb.Reply) -> None:
         if len(self._shelf) + self._running >= self._cache.instances.capacity:
             raise Unavailable(
                 f"{self._name!r} has no room for another episode; finish or release some, "
@@ -110,18 +110,18 @@ class Leased(Live):
             )
         self._running += 1
         try:
-            await super().reset(at, response)
+            await super().reset(at, reply)
         finally:
             self._running -= 1
 
-    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
+    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
         self._running += 1
         try:
-            await super().step(at, request, to, response)
+            await super().step(at, call, to, reply)
         finally:
             self._running -= 1
 
-    async def _miss(self, at: Position, state: pb.State) -> Instance:
+    async def _miss(self, at: Position, call: pb.Call) -> Instance:
         raise StateLost(
             f"{self._name!r} cannot branch or replay, and this state is not the newest of a running episode: "
             "it was stepped or released, its lease ran out, or its worker is gone. Reset to start again."
@@ -131,16 +131,16 @@ class Leased(Live):
 class Replayed(Live):
     """Rebuilds a state by taking its history's actions again, and checks that the results are the same."""
 
-    async def _miss(self, at: Position, state: pb.State) -> Instance:
-        return await self._replay(self._path_to(at, state.history), state.history, at)
+    async def _miss(self, at: Position, call: pb.Call) -> Instance:
+        return await self._replay(self._path_to(at, call.history), call.history, at)
 
     def _path_to(self, at: Position, history: Sequence[pb.Action]) -> list[Position]:
         """The episode's positions from its first to `at`, without their results."""
         if at.step and not history:
-            raise HistoryNeeded(f"{self._name!r} must replay this episode: send the call again with State.history")
+            raise HistoryNeeded(f"{self._name!r} must replay this episode: send the call again with its history")
         path = [Position.first(self._blueprint.fingerprint, at.episode_id, at.task, at.seed)]
         for action in history[: at.step + 1]:
-            path.append(path[-1].after(action.SerializeToString()))
+            path.append(path[-1].after(action))
         if path[-1].actions != at.actions:
             raise InvalidState("the state's history does not match its seal; pass a state back as you got it")
         return path
@@ -152,11 +152,11 @@ class Replayed(Live):
         turn, instance = time.monotonic(), start or await self._source.instance()
         try:
             if start is None:
-                await instance.reset(path[0], pb.StepResponse())
+                await instance.reset(path[0], pb.Reply())
             for position in path[1:]:
                 turn = await self._pace.take_turns(turn)
                 position.results = instance.results
-                await instance.step(history[position.step - 1], position, pb.StepResponse())
+                await instance.step(history[position.step - 1], position, pb.Reply())
                 if position.ended:
                     break
             if instance.results != at.results:
@@ -188,14 +188,14 @@ class Snapshotted(Replayed):
         self._replaying: set[bytes] = set()
         self._has_warned = False
 
-    async def step(self, at: Position, request: pb.StepRequest, to: Position, response: pb.StepResponse) -> None:
-        await super().step(at, request, to, response)
+    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
+        await super().step(at, call, to, reply)
         self._note_stepped(at)
 
-    async def checkpoint(self, at: Position, state: pb.State) -> None:
+    async def checkpoint(self, at: Position, call: pb.Call) -> None:
         if self._find_snapshot(at) is None:
             self._note_stepped(at)
-            instance = self._take(at) or await self._miss(at, state)
+            instance = self._take(at) or await self._miss(at, call)
             await self._save(instance, at)
             self._keep(instance, at)
 
@@ -204,7 +204,7 @@ class Snapshotted(Replayed):
         if snapshot := self._snapshots.take(_snapshot_key(at)):
             self._cache.discard(snapshot)
 
-    async def _miss(self, at: Position, state: pb.State) -> Instance:
+    async def _miss(self, at: Position, call: pb.Call) -> Instance:
         while at.actions in self._replaying:  # Share that replay, by way of the snapshot that it leaves.
             self._note_stepped(at)
             await self._pace.wait()
@@ -212,12 +212,12 @@ class Snapshotted(Replayed):
             if instance.results == at.results:
                 return instance
             self._cache.discard(instance)
-        path = self._path_to(at, state.history)
+        path = self._path_to(at, call.history)
         self._replaying.add(at.actions)
         try:
             depth = next((p.step for p in reversed(path[:-1]) if self._find_snapshot(p)), 0)
             start = await self._resume(path[depth])
-            instance = await self._replay(path[depth:] if start else path, state.history, at, start)
+            instance = await self._replay(path[depth:] if start else path, call.history, at, start)
             if at.actions in self._stepped:
                 await self._save(instance, at)
             return instance

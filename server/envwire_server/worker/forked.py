@@ -86,12 +86,12 @@ class Host:
         os._exit(0)
 
     def _play(self, action: bytes | None, task: int, seed: int, results: bytes) -> list[Any]:
-        at, response = Position("", task, seed, b"", results), pb.StepResponse()
+        at, reply = Position(b"", "", task, seed, b"", results), pb.Reply()
         if action is None:
-            self._run(self._instance.reset(at, response))
+            self._run(self._instance.reset(at, reply))
         else:
-            self._run(self._instance.step(pb.Action.FromString(action), at, response))
-        return [None, response.SerializeToString(), at.results, at.ended, at.hidden]
+            self._run(self._instance.step(pb.Action.FromString(action), at, reply))
+        return [None, reply.SerializeToString(), at.results, at.ended, at.hidden]
 
     def _fork(self) -> list[Any] | None:
         connection = Connection(recv_handle(self._connection))

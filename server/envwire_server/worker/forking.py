@@ -48,12 +48,12 @@ class ForkedInstance(Instance, Snapshot):
         self._source, self._pid, self._connection = source, pid, connection
         self._turn = asyncio.Lock()
 
-    async def reset(self, at: Position, response: pb.StepResponse) -> None:
-        await self._play(None, at, response)
+    async def reset(self, at: Position, reply: pb.Reply) -> None:
+        await self._play(None, at, reply)
         self.weigh()
 
-    async def step(self, action: pb.Action, at: Position, response: pb.StepResponse) -> None:
-        await self._play(action.SerializeToString(), at, response)
+    async def step(self, action: pb.Action | pb.Call, at: Position, reply: pb.Reply) -> None:
+        await self._play(pb.Action(text=action.text, tool_calls=action.tool_calls).SerializeToString(), at, reply)
 
     async def snapshot(self) -> Snapshot:
         return await self.fork()
@@ -82,9 +82,9 @@ class ForkedInstance(Instance, Snapshot):
         child.private_bytes = self.private_bytes // 2
         return child
 
-    async def _play(self, action: bytes | None, at: Position, response: pb.StepResponse) -> None:
+    async def _play(self, action: bytes | None, at: Position, reply: pb.Reply) -> None:
         encoded, at.results, at.ended, at.hidden = await self._ask([forked.PLAY, action, at.task, at.seed, at.results])
-        response.MergeFromString(encoded)
+        reply.MergeFromString(encoded)
         self.results = at.results
 
     async def _ask(self, request: list[Any], handing_over: Connection | None = None) -> list[Any]:

@@ -26,10 +26,10 @@ class Snapshot(Kept):
 class Instance(Kept):
     __slots__ = ()
 
-    async def reset(self, at: Position, response: pb.StepResponse) -> None:
+    async def reset(self, at: Position, reply: pb.Reply) -> None:
         raise NotImplementedError
 
-    async def step(self, action: pb.Action, at: Position, response: pb.StepResponse) -> None:
+    async def step(self, action: pb.Action | pb.Call, at: Position, reply: pb.Reply) -> None:
         """Take the action, and record its result in the new position `at`."""
         raise NotImplementedError
 
@@ -75,14 +75,17 @@ class LocalInstance(Instance):
         super().__init__(source.pace, needs_closing=source.has_close)
         self.source, self.env, self.random = source, env, random
 
-    async def reset(self, at: Position, response: pb.StepResponse) -> None:
+    async def reset(self, at: Position, reply: pb.Reply) -> None:
         answer = await self.start(at)
-        recording.record_live(answer, self.env.digest(), at, response)
+        recording.record(answer, at, reply, self.env)
         self.results = at.results
 
-    async def step(self, action: pb.Action, at: Position, response: pb.StepResponse) -> None:
-        answer = await self.pace.run(self.random, self.env.step, wire.read_action(action))
-        recording.record_live(answer, self.env.digest(), at, response)
+    async def step(self, action: pb.Action | pb.Call, at: Position, reply: pb.Reply) -> None:
+        if self.random is None and not self.pace.overlaps:  # The usual case, without a coroutine's cost.
+            answer = self.env.step(wire.read_action(action))
+        else:
+            answer = await self.pace.run(self.random, self.env.step, wire.read_action(action))
+        recording.record(answer, at, reply, self.env)
         self.results = at.results
 
     async def snapshot(self) -> Snapshot:

@@ -14,7 +14,6 @@ from typing import Any
 import msgpack
 
 from envwire import limits
-from envwire.v1 import envwire_pb2 as pb
 
 # The tickets of the pipe's records that are not replies.
 LOADED, LOG = -1, -2
@@ -26,12 +25,6 @@ _WITHDRAWN_CELLS = 16_384
 BOARD_BYTES = 8 * (_WITHDRAWN + _WITHDRAWN_CELLS)
 
 READ_BYTES = PIPE_BYTES = 256 * 1024
-
-
-def address_of(call: pb.Call, kind: str) -> pb.State | pb.ResetRequest | pb.ScoreRequest:
-    """The part of a call that names its environment and episode."""
-    request = getattr(call, kind)
-    return request if kind in ("reset", "score") else request.state  # type: ignore[no-any-return]
 
 
 def open_board(descriptor: int) -> memoryview:

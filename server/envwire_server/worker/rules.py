@@ -17,91 +17,78 @@ class Rules:
 
     def __init__(self, blueprint: Blueprint, engine: Engine, pace: Pace, sealer: Sealer, reveal: bool) -> None:
         self._spec, self._fingerprint = blueprint.spec, blueprint.fingerprint
-        self._engine, self._pace, self._sealer, self._reveal = engine, pace, sealer, reveal
+        self._engine, self._pace, self._sealer, self._may_reveal = engine, pace, sealer, reveal
+        self.methods = {
+            pb.CALL_KIND_RESET: self._reset,
+            pb.CALL_KIND_STEP: self._step,
+            pb.CALL_KIND_SCORE: self._score,
+            pb.CALL_KIND_CHECKPOINT: self._checkpoint,
+            pb.CALL_KIND_RELEASE: self._release,
+            pb.CALL_KIND_REVEAL: self._reveal,
+        }
 
-    async def reset(self, call: pb.Call, reply: pb.Reply) -> None:
-        at, response = self._first_position(call.reset), pb.StepResponse()
-        await self._engine.reset(at, response)
-        self._write_state(at, response.next_state)
-        reply.reset.state.CopyFrom(response.next_state)
+    async def _reset(self, call: pb.Call, reply: pb.Reply) -> None:
+        at = self._first_position(call)
+        await self._engine.reset(at, reply)
+        reply.hidden = self._sealer.seal(at)
 
-    async def step(self, call: pb.Call, reply: pb.Reply) -> None:
-        request, response = call.step, reply.step
-        at = self._sealer.open(request.state.hidden)
-        to = self._next_position(at, request.action)
-        await self._engine.step(at, request, to, response)
+    async def _step(self, call: pb.Call, reply: pb.Reply) -> None:
+        at = self._sealer.open(call.hidden)
+        to = self._next_position(at, call)
+        await self._engine.step(at, call, to, reply)
         if to.step == self._spec.max_steps:
-            self._truncate(to, response)
-        self._write_state(to, response.next_state)
+            self._truncate(to, reply)
+        reply.hidden, reply.step = self._sealer.seal(to), to.step
 
-    async def score(self, call: pb.Call, reply: pb.Reply) -> None:
-        request, response, began = call.score, pb.StepResponse(), time.monotonic()
-        at = self._first_position(request)
-        to = self._next_position(at, request.action)
-        await self._engine.reset(at, pb.StepResponse())
-        self._check_running(at)
+    async def _score(self, call: pb.Call, reply: pb.Reply) -> None:
+        at, began = self._first_position(call), time.monotonic()
+        await self._engine.reset(at, pb.Reply())
         await self._pace.take_turns(began)
-        to.results = at.results
-        await self._engine.step(at, pb.StepRequest(action=request.action), to, response)
-        self._engine.release(to)
-        if not to.ended and to.step != self._spec.max_steps:
+        to = self._next_position(at, call)
+        await self._engine.step(at, call, to, reply)
+        if to.step == self._spec.max_steps:
+            self._truncate(to, reply)
+        if not to.ended:
+            self._engine.release(to)
             raise InvalidRequest(f"one action did not end this episode of {self._spec.name!r}; use reset and step")
-        scored = reply.score
-        scored.rewards.CopyFrom(response.rewards)
-        scored.info_json = response.next_state.info_json
-        if response.HasField("success"):
-            scored.success = response.success
+        reply.ClearField("text")
+        reply.ClearField("observation")
 
-    async def checkpoint(self, call: pb.Call, reply: pb.Reply) -> None:
-        at = self._sealer.open(call.checkpoint.state.hidden)
+    async def _checkpoint(self, call: pb.Call, reply: pb.Reply) -> None:
+        at = self._sealer.open(call.hidden)
         if not at.ended:
-            await self._engine.checkpoint(at, call.checkpoint.state)
-        reply.checkpoint.SetInParent()
+            await self._engine.checkpoint(at, call)
 
-    async def release(self, call: pb.Call, reply: pb.Reply) -> None:
-        self._engine.release(self._sealer.open(call.release.state.hidden))
-        reply.release.SetInParent()
+    async def _release(self, call: pb.Call, reply: pb.Reply) -> None:
+        self._engine.release(self._sealer.open(call.hidden))
 
-    async def reveal(self, call: pb.Call, reply: pb.Reply) -> None:
-        if not self._reveal:
+    async def _reveal(self, call: pb.Call, reply: pb.Reply) -> None:
+        if not self._may_reveal:
             raise InvalidRequest("this server does not reveal hidden state; its operator can pass --reveal")
-        reply.reveal.value = self._sealer.open(call.reveal.state.hidden).hidden
+        reply.value = self._sealer.open(call.hidden).hidden
 
-    def _first_position(self, request: pb.ResetRequest | pb.ScoreRequest) -> Position:
-        task, count, episode_id = request.task, self._spec.num_tasks, request.episode_id
+    def _first_position(self, call: pb.Call) -> Position:
+        task, count, episode_id = call.task, self._spec.num_tasks, call.episode_id
         if count is not None and task >= count:
             raise InvalidRequest(f"task {task} is out of range: {self._spec.name!r} has tasks 0 to {count - 1}")
-        if len(episode_id) > limits.EPISODE_ID_CHARACTERS:
-            raise InvalidRequest(f"an episode id has at most {limits.EPISODE_ID_CHARACTERS} characters")
-        return Position.first(self._fingerprint, episode_id, task, request.seed)
+        if not 0 < len(episode_id) <= limits.EPISODE_ID_CHARACTERS:
+            raise InvalidRequest(f"an episode id has 1 to {limits.EPISODE_ID_CHARACTERS} characters")
+        return Position.first(self._fingerprint, episode_id, task, call.seed)
 
-    def _next_position(self, at: Position, action: pb.Action) -> Position:
-        self._check_running(at)
-        encoded = action.SerializeToString()
-        limits.check_action_size(len(encoded))
-        to = at.after(encoded)
-        if to.step > limits.EPISODE_STEPS:
-            raise InvalidRequest(f"an episode has at most {limits.EPISODE_STEPS:,} steps; reset to go on")
-        if to.history_bytes > limits.HISTORY_BYTES:
-            raise InvalidRequest(
-                f"an episode's actions have at most {limits.HISTORY_BYTES // limits.MIB} MiB in all; reset to go on"
-            )
-        return to
-
-    def _check_running(self, at: Position) -> None:
+    def _next_position(self, at: Position, call: pb.Call) -> Position:
         if at.ended:
             raise InvalidState("the episode has ended; reset, or step an earlier state")
+        to = at.after(call)
+        if to.step > limits.EPISODE_STEPS:
+            raise InvalidRequest(f"an episode has at most {limits.EPISODE_STEPS:,} steps; reset to go on")
+        if to.history_bytes > limits.ACTION_BYTES:
+            limits.check_action_size(to.history_bytes - at.history_bytes)
+            if to.history_bytes > limits.HISTORY_BYTES:
+                most = limits.HISTORY_BYTES // limits.MIB
+                raise InvalidRequest(f"an episode's actions have at most {most} MiB in all; reset to go on")
+        return to
 
-    def _truncate(self, at: Position, response: pb.StepResponse) -> None:
+    def _truncate(self, at: Position, reply: pb.Reply) -> None:
         if not at.ended:
-            response.truncated = at.ended = True
+            reply.truncated = at.ended = True
             self._engine.release(at)
-
-    def _write_state(self, at: Position, state: pb.State) -> None:
-        state.environment = self._spec.name
-        state.episode_id = at.episode_id
-        state.hidden = self._sealer.seal(at)
-        state.task = at.task
-        state.step = at.step
-        if at.ended:
-            state.is_terminal = True

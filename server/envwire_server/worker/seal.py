@@ -5,8 +5,9 @@ On the wire it is a format byte, a key id, a nonce, and AES-256-GCM-SIV cipherte
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from hashlib import sha256
 
 import msgpack
@@ -14,6 +15,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
 from envwire import InvalidState
+from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker.assignment import SealKey
 
 KEY_ID_BYTES = 4
@@ -22,6 +24,8 @@ _HEADER_BYTES = len(_FORMAT) + KEY_ID_BYTES
 _NONCE_BYTES = 12
 _HASH_BYTES = 16
 _BLOCK_BYTES = 64  # Hidden values are padded to this, so that a seal's size does not tell an answer's length.
+_PADDINGS = [bytes(-length % _BLOCK_BYTES) for length in range(_BLOCK_BYTES)]
+_RECENT_SEALS, _RECENT_SEAL_BYTES = 10_000, 512
 
 
 def chain(previous: bytes, data: bytes) -> bytes:
@@ -32,6 +36,8 @@ def chain(previous: bytes, data: bytes) -> bytes:
 class Position:
     """An opened seal. Its size does not grow with the episode."""
 
+    fingerprint: bytes
+    """Of the environment and its version."""
     episode_id: str
     task: int
     seed: int
@@ -46,48 +52,55 @@ class Position:
 
     @classmethod
     def first(cls, fingerprint: bytes, episode_id: str, task: int, seed: int) -> Position:
-        return cls(episode_id, task, seed, chain(fingerprint, f"{task} {seed} {episode_id}".encode()))
+        return cls(fingerprint, episode_id, task, seed, chain(fingerprint, f"{task} {seed} {episode_id}".encode()))
 
-    def after(self, action: bytes) -> Position:
-        """The next position, before the environment's answer is recorded in it."""
-        return Position(
-            self.episode_id,
-            self.task,
-            self.seed,
-            chain(self.actions, action),
-            self.results,
-            self.step + 1,
-            self.history_bytes + len(action),
-        )
+    def after(self, message: pb.Call | pb.Action) -> Position:
+        """The position after this action, before the environment's answer is recorded in it."""
+        if message.tool_calls:  # No UTF-8 text starts with this byte.
+            action = b"\xff" + pb.Action(text=message.text, tool_calls=message.tool_calls).SerializeToString()
+        else:
+            action = message.text.encode()
+        actions, step, size = chain(self.actions, action), self.step + 1, self.history_bytes + len(action)
+        return Position(self.fingerprint, self.episode_id, self.task, self.seed, actions, self.results, step, size)
+
+
+_fields_of = operator.attrgetter(*(field.name for field in fields(Position)))
 
 
 class Sealer:
-    """Seals with the first key, and opens with any."""
+    """Seals with the first key, and opens with any.
 
-    def __init__(self, keys: Sequence[SealKey], name: str, fingerprint: bytes) -> None:
+    Most seals come straight back to the worker that made them. `recent`, which a worker's sealers share, holds
+    those until they do, and saves decrypting them.
+    """
+
+    def __init__(self, keys: Sequence[SealKey], name: str, fingerprint: bytes, recent: dict[bytes, Position]) -> None:
         self._ciphers = {_FORMAT + key.id: AESGCMSIV(key.secret) for key in keys}
         self._header, self._cipher = next(iter(self._ciphers.items()))
-        self._name, self._fingerprint = name, fingerprint
+        self._name, self._fingerprint, self._recent = name, fingerprint, recent
         self._pack = msgpack.Packer().pack
 
     def seal(self, at: Position) -> bytes:
-        padding = bytes(-len(at.hidden) % _BLOCK_BYTES)
-        fields = (
-            at.episode_id,
-            at.task,
-            at.seed,
-            at.actions,
-            at.results,
-            at.step,
-            at.history_bytes,
-            at.ended,
-        )
-        plaintext = self._pack((self._fingerprint, padding, *fields, at.hidden))
+        plaintext = self._pack((_fields_of(at), _PADDINGS[len(at.hidden) % _BLOCK_BYTES]))
         # The hash repeats only where the same state is made again, and GCM-SIV is built to bear that.
         nonce = at.actions[:_NONCE_BYTES]
-        return self._header + nonce + self._cipher.encrypt(nonce, plaintext, self._header)
+        seal = self._header + nonce + self._cipher.encrypt(nonce, plaintext, self._header)
+        if len(seal) <= _RECENT_SEAL_BYTES:
+            if len(self._recent) >= _RECENT_SEALS:
+                self._recent.clear()
+            self._recent[seal] = at
+        return seal
 
     def open(self, seal: bytes) -> Position:
+        at = self._recent.pop(seal, None) or self._decrypt(seal)
+        if at.fingerprint != self._fingerprint:
+            raise InvalidState(
+                f"the state is from another environment, or from another version of {self._name!r} "
+                "(other options, data or declared version); serve that version, or reset"
+            )
+        return at
+
+    def _decrypt(self, seal: bytes) -> Position:
         header, start = seal[:_HEADER_BYTES], _HEADER_BYTES + _NONCE_BYTES
         cipher = self._ciphers.get(header)
         if cipher is None and len(seal) > start and header.startswith(_FORMAT):
@@ -103,10 +116,4 @@ class Sealer:
             raise InvalidState(
                 f"the state's seal was changed or cut, or is not from {self._name!r}; pass a state back as you got it"
             ) from None
-        fingerprint, _padding, *fields = msgpack.unpackb(plaintext)
-        if fingerprint != self._fingerprint:
-            raise InvalidState(
-                f"the state is from another environment, or from another version of {self._name!r} "
-                "(other options, data or declared version); serve that version, or reset"
-            )
-        return Position(*fields)
+        return Position(*msgpack.unpackb(plaintext)[0])

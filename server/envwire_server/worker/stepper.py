@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Protocol
 
-from envwire import EnvironmentFailed, EnvwireError, limits, wire
+from envwire import EnvironmentFailed, limits, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker import engines, failures, forked
 from envwire_server.worker.assignment import Assignment, Entry
 from envwire_server.worker.cache import Cache
 from envwire_server.worker.forking import ForkSource
 from envwire_server.worker.instances import LocalSource
-from envwire_server.worker.link import address_of
 from envwire_server.worker.loading import load
 from envwire_server.worker.pace import TO_EVENT_LOOP, Blocking, Overlapping, Pace, Scope, hand_over
 from envwire_server.worker.receipts import Receipts
 from envwire_server.worker.rules import Rules
-from envwire_server.worker.seal import Sealer
+from envwire_server.worker.seal import Position, Sealer
+
+Answer = Callable[[pb.Call], Coroutine[Any, Any, bytes]]
 
 _FORKED_CALLS_AT_ONCE = min(max(2 * (os.cpu_count() or 1), 8), 32)
 
@@ -46,25 +48,14 @@ class Runtime(Protocol):
 class Stepper:
     def __init__(self, assignment: Assignment, runtime: Runtime) -> None:
         self.cache = Cache(assignment.bounds)
-        self.served = {entry.name: Served(entry, assignment, runtime, self.cache) for entry in assignment.entries}
+        recent_seals: dict[bytes, Position] = {}
+        self.served = {
+            entry.name: Served(entry, assignment, runtime, self.cache, recent_seals) for entry in assignment.entries
+        }
 
-    async def answer(self, call: pb.Call) -> bytes:
+    def answer(self, call: pb.Call) -> Coroutine[Any, Any, bytes]:
         """The reply, as a serialised StreamResponse."""
-        kind: Any = call.WhichOneof("request")
-        served = self.served[address_of(call, kind).environment]
-        if served.pace.overlaps:
-            await hand_over(TO_EVENT_LOOP)
-        frame = pb.StreamResponse()
-        reply = frame.replies.add()
-        await served.answer(kind, call, reply)
-        reply.id = call.id
-        encoded = frame.SerializeToString()
-        if len(encoded) > limits.RESULT_BYTES:
-            size, limit = len(encoded), limits.RESULT_BYTES // limits.MIB
-            return wire.error_frame(
-                call.id, EnvironmentFailed(f"the result has {size:,} bytes; the limit is {limit} MiB")
-            )
-        return encoded
+        return self.served[call.environment].answer(call)
 
     def chores(self) -> Iterator[Coroutine[Any, Any, None]]:
         """What is to be done between calls, driven as a call is."""
@@ -83,48 +74,52 @@ class Stepper:
 class Served:
     """One environment with all that serves it."""
 
-    def __init__(self, entry: Entry, assignment: Assignment, runtime: Runtime, cache: Cache) -> None:
+    def __init__(
+        self, entry: Entry, assignment: Assignment, runtime: Runtime, cache: Cache, recent_seals: dict[bytes, Position]
+    ) -> None:
         self.blueprint = blueprint = load(entry, runtime.run_async)
         self.spec, self._reveal, self._runtime = blueprint.spec, assignment.reveal, runtime
         overlapping = Overlapping(entry.name, assignment.bounds.timeout, runtime.announce)
         self.local_pace: Pace = overlapping if blueprint.is_async else Blocking()
         forks = self.spec.branching == "fork" and runtime.may_fork and forked.SUPPORTED
         self.pace: Pace = overlapping if forks else self.local_pace
-        self.sealer = Sealer(entry.keys, entry.name, blueprint.fingerprint)
+        self.sealer = Sealer(entry.keys, entry.name, blueprint.fingerprint, recent_seals)
         engine = self._fork_engine(assignment, cache) if forks else self._local_engine(cache)
-        self._rules = Rules(blueprint, engine, self.pace, self.sealer, assignment.reveal)
-        self.answer: Callable[[str, pb.Call, pb.Reply], Coroutine[Any, Any, None]] = self._answer
+        self._methods = Rules(blueprint, engine, self.pace, self.sealer, assignment.reveal).methods
+        self.answer: Answer = self._answer
         if forks:
-            self._seats = asyncio.Semaphore(_FORKED_CALLS_AT_ONCE)
-            self.answer = self._answer_from_forks
+            self.answer = functools.partial(self._answer_from_forks, asyncio.Semaphore(_FORKED_CALLS_AT_ONCE))
         elif self.spec.branching == "none":
-            self._receipts = Receipts(entry.name, self.pace)
-            self.answer = self._answer_once
+            self.answer = functools.partial(self._answer_once, Receipts(entry.name, self.pace))
+        if self.pace.overlaps:
+            self.answer = functools.partial(_on_event_loop, self.answer)
 
-    async def _answer(self, kind: str, call: pb.Call, reply: pb.Reply) -> None:
+    async def _answer(self, call: pb.Call) -> bytes:
+        frame = pb.StreamResponse()
+        reply = frame.replies.add()
         try:
-            await getattr(self._rules, kind)(call, reply)
+            await self._methods[call.kind](call, reply)
+            reply.id = call.id
+            encoded = frame.SerializeToString()
+            if len(encoded) > limits.RESULT_BYTES:
+                most = limits.RESULT_BYTES // limits.MIB
+                raise EnvironmentFailed(f"the result has {len(encoded):,} bytes; the limit is {most} MiB")
         except failures.ProcessDied:
             raise
         except (Exception, SystemExit) as cause:
             self._runtime.failed(cause)
-            reply.error.CopyFrom(wire.write_error(failures.typed(self.spec.name, cause, self._reveal)))
+            return wire.error_frame(call.id, failures.typed(self.spec.name, cause, self._reveal))
+        return encoded
 
-    async def _answer_once(self, kind: str, call: pb.Call, reply: pb.Reply) -> None:
-        try:
-            await self._receipts.once(kind, call, reply, lambda: self._answer(kind, call, reply))
-        except EnvwireError as error:
-            reply.error.CopyFrom(wire.write_error(error))
+    async def _answer_once(self, receipts: Receipts, call: pb.Call) -> bytes:
+        return await receipts.once(call, lambda: self._answer(call))
 
-    async def _answer_from_forks(self, kind: str, call: pb.Call, reply: pb.Reply) -> None:
-        async with self._seats:  # Or a burst would start more processes than the timeout has cores for.
+    async def _answer_from_forks(self, seats: asyncio.Semaphore, call: pb.Call) -> bytes:
+        async with seats:  # Or a burst would start more processes than the timeout has cores for.
             for _ in range(2):
-                try:
-                    return await self._answer(kind, call, reply)
-                except failures.ProcessDied:
-                    reply.Clear()
-        reply.error.CopyFrom(wire.write_error(failures.crashed(self.spec.name, "twice")))
-        return None
+                with contextlib.suppress(failures.ProcessDied):
+                    return await self._answer(call)
+        return wire.error_frame(call.id, failures.crashed(self.spec.name, "twice"))
 
     def _local_engine(self, cache: Cache) -> engines.Engine:
         blueprint, pace = self.blueprint, self.pace
@@ -142,6 +137,11 @@ class Served:
         template = forked.Host(local, assignment.bounds.timeout, assignment.reveal, self._runtime.detach)
         source = ForkSource(template, self.pace, cache, assignment.bounds)
         return engines.Snapshotted(self.blueprint, self.pace, source, cache, cache.processes, cache.processes)
+
+
+async def _on_event_loop(answer: Answer, call: pb.Call) -> bytes:
+    await hand_over(TO_EVENT_LOOP)
+    return await answer(call)
 
 
 async def _close(pace: Pace, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
