@@ -97,7 +97,7 @@ class Observation:
     # An episode's history is this chain, which its branches share. These are set for each instance, and
     # are no fields, so that comparing and printing do not follow it.
     previous: ClassVar[Observation | None] = None
-    action: ClassVar[Action | None] = None
+    action: ClassVar[str | Action | None] = None
     depth: ClassVar[int] = 0
     said: ClassVar[tuple[str, ...]] = ()  # This turn's own messages as JSON, where it has any.
 
@@ -128,7 +128,8 @@ def _link(observation: Observation | None, turns: list[dict[str, Any]]) -> Obser
     return observation
 
 
-def _assistant_message(action: Action) -> Message:
+def _assistant_message(action: str | Action) -> Message:
+    action = Action(action) if isinstance(action, str) else action
     message: Message = {"role": "assistant", "content": action.text}
     if action.tool_calls:
         message["tool_calls"] = [

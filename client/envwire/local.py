@@ -20,7 +20,6 @@ from envwire.state import EnvironmentSpec, State, StepResult
 from envwire.transport.dispatcher import NEEDS_HISTORY, read_outcome
 from envwire.transport.requests import Request
 from envwire.transport.settings import Settings
-from envwire.v1 import envwire_pb2 as pb
 
 if TYPE_CHECKING:
     from envwire.transport.threads import ThreadConnection
@@ -130,8 +129,7 @@ class _Inline:
             self._stop_worker()
 
     def _answer(self, request: Request) -> Any:
-        request.write(call := pb.Call())
-        reply, cause = self._worker.answer(call)
+        reply, cause = self._worker.answer(request.write())
         outcome = read_outcome(request, reply, "")
         if outcome is NEEDS_HISTORY:
             return self._answer(request)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from envwire.conversation import Observation, Tool
 from envwire.signals import SignalBundle
+
+Facts = tuple[int, str, int, bool, str]
+"""A state's metadata as it arrives, with `info` as JSON."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class State:
     """The address that made this state: a hint that saves replays."""
     inline_seal: bytes | None = field(default=None, repr=False, compare=False)
     """The seal, where `hidden` is the plain value."""
+
+    facts: ClassVar[Facts]
 
     @property
     def seal(self) -> bytes:
@@ -84,3 +91,29 @@ class EnvironmentSpec:
     tools: tuple[Tool, ...]
     branching: Literal["pure", "replay", "copy", "fork", "none"]
     deterministic: bool
+
+
+class _OnFirstUse:
+    """Derives an attribute that an instance was made without. Most callers never read a step's metadata."""
+
+    def __init__(self, owner: type, name: str, derive: Callable[[Any], object]) -> None:
+        self._name, self._derive = name, derive
+        setattr(owner, name, self)
+
+    def __get__(self, instance: object, owner: type) -> object:
+        return self if instance is None else vars(instance).setdefault(self._name, self._derive(instance))
+
+
+def _metadata_from_facts(state: State) -> StateMetadata:
+    step, episode_id, task, is_terminal, info = state.facts
+    return StateMetadata(step, episode_id, task, is_terminal, json.loads(info) if info else {})
+
+
+def _facts_from_metadata(state: State) -> Facts:
+    known = state.metadata
+    return known.step, known.episode_id, known.task, known.is_terminal, json.dumps(known.info)
+
+
+_OnFirstUse(State, "metadata", _metadata_from_facts)
+_OnFirstUse(State, "facts", _facts_from_metadata)
+_OnFirstUse(StepResult, "info", lambda result: result.next_state.metadata.info)

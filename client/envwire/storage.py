@@ -14,13 +14,9 @@ _CHECKSUM_BYTES = 4
 
 
 def dump_state(state: State) -> bytes:
-    metadata, turns = state.metadata, pb.StreamResponse()
-    for turn in state.observation.turns():
-        last = wire.write_observation(turn, turns.replies.add())
-    last.hidden, last.step, last.terminated = state.seal, metadata.step, metadata.is_terminal
-    last.info_json = wire.write_json(metadata.info)
-    episode = wire.write_history(state.observation, pb.Call(episode_id=metadata.episode_id, task=metadata.task))
-    body: bytes = msgpack.packb([episode.SerializeToString(), turns.SerializeToString(), state.replica])
+    turns = [wire.write_observation(turn) for turn in state.observation.turns()]
+    actions = [action.SerializeToString() for action in wire.write_history(state.observation)]
+    body: bytes = msgpack.packb([state.seal, state.facts, state.replica, turns, actions])
     return _MAGIC + _checksum(body) + body
 
 
@@ -31,12 +27,13 @@ def load_state(data: bytes) -> State:
         raise InvalidState("these bytes are not from State.to_bytes(), or are from a newer envwire")
     if not body or checksum != _checksum(body):
         raise InvalidState("the stored state was changed or cut short; use the bytes as to_bytes() gave them")
-    encoded_episode, encoded_turns, replica = msgpack.unpackb(body)
-    episode, turns = pb.Call.FromString(encoded_episode), pb.StreamResponse.FromString(encoded_turns).replies
-    observation = wire.read_observation(turns[0])
-    for action, turn in zip(episode.history, turns[1:], strict=True):
-        observation = wire.read_observation(turn, observation, wire.read_action(action))
-    return wire.read_state(turns[-1], observation, episode.episode_id, episode.task, replica)
+    seal, facts, replica, turns, actions = msgpack.unpackb(body, use_list=False)
+    observation = wire.read_observation(*turns[0])
+    for action, (text, details) in zip(map(pb.Action.FromString, actions), turns[1:], strict=True):
+        observation = wire.read_observation(
+            text, details, observation, wire.read_action(action.text, action.tool_calls)
+        )
+    return wire.read_state(observation, seal, facts, replica)
 
 
 def _checksum(body: bytes) -> bytes:

@@ -5,18 +5,17 @@ from __future__ import annotations
 import functools
 import json
 import math
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from envwire import errors
 from envwire.conversation import Action, Image, Observation, Tool, ToolCall, ToolResult
 from envwire.signals import RewardType, Signal, SignalBundle
-from envwire.state import EnvironmentSpec, State, StateMetadata, StepResult
+from envwire.state import EnvironmentSpec, Facts, State, StepResult
 from envwire.v1 import envwire_pb2 as pb
 
-HasAction = TypeVar("HasAction", pb.Action, pb.Call)
-
 SERVICE = "envwire.v1.EnvironmentService"
+ENDED = pb.REPLY_FLAG_TERMINATED | pb.REPLY_FLAG_TRUNCATED
 
 _ERROR_KINDS: dict[type, pb.ErrorKind.ValueType] = {
     errors.InvalidRequest: pb.ERROR_KIND_INVALID_REQUEST,
@@ -31,11 +30,10 @@ _ERROR_KINDS: dict[type, pb.ErrorKind.ValueType] = {
 }
 _ERROR_TYPES = {kind: error_type for error_type, kind in _ERROR_KINDS.items()}
 _REWARD_TYPES = {pb.RewardType.Value(f"REWARD_TYPE_{member.name}"): member for member in RewardType}
-_REWARD_NUMBERS = {member._name_: number for number, member in _REWARD_TYPES.items()}
 _ERROR_CHARACTERS = 4000
 _REMEMBERED_REWARD_BYTES = 512
-# What every step makes is filled in by hand, in a third of the time that a frozen dataclass's constructor takes.
-_new = object.__new__
+# What every step makes is filled in by hand, which leaves out the fields that keep their defaults.
+_new, _set = object.__new__, object.__setattr__
 
 
 def valid_text(text: str) -> str:
@@ -75,33 +73,27 @@ def read_error(message: pb.Error) -> errors.EnvwireError:
     return error
 
 
-def error_frame(call_id: int, error: errors.EnvwireError) -> bytes:
-    """A serialised StreamResponse with one failed reply. Such frames merge by concatenation."""
-    return pb.StreamResponse(replies=[pb.Reply(id=call_id, error=write_error(error))]).SerializeToString()
+def write_action(action: str | Action) -> pb.Action:
+    if isinstance(action, str):
+        return pb.Action(text=valid_text(action))
+    return pb.Action(text=valid_text(action.text), tool_calls=map(_write_tool_call, action.tool_calls))
 
 
-def write_action(action: Action, into: HasAction) -> HasAction:
-    into.text = valid_text(action.text)
-    for call in action.tool_calls:
-        into.tool_calls.add(
-            id=valid_text(call.id),
-            name=valid_text(call.name),
-            arguments_json=_encode_json(call.arguments),
-            error=call.error and valid_text(call.error),
-        )
-    return into
-
-
-def text_action(text: str) -> Action:
+def read_action(text: str, tool_calls: Sequence[pb.ToolCall] = ()) -> Action:
+    if tool_calls:
+        return Action(text, tuple(map(_read_tool_call, tool_calls)))
     action = _new(Action)
-    action.__dict__["text"] = text
+    _set(action, "text", text)
     return action
 
 
-def read_action(message: pb.Action | pb.Call) -> Action:
-    if not message.tool_calls:
-        return text_action(message.text)
-    return Action(message.text, tuple(map(_read_tool_call, message.tool_calls)))
+def _write_tool_call(call: ToolCall) -> pb.ToolCall:
+    return pb.ToolCall(
+        id=valid_text(call.id),
+        name=valid_text(call.name),
+        arguments_json=_encode_json(call.arguments),
+        error=call.error and valid_text(call.error),
+    )
 
 
 def _read_tool_call(message: pb.ToolCall) -> ToolCall:
@@ -114,42 +106,48 @@ def _read_tool_call(message: pb.ToolCall) -> ToolCall:
     return ToolCall(message.id, message.name, arguments, message.error if message.HasField("error") else None)
 
 
-def write_observation(observation: Observation, into: pb.Reply) -> pb.Reply:
-    into.text = valid_text(observation.text)
-    if observation.said:
-        into.observation.messages_json.extend(observation.said)
-    if observation.tools and (observation.previous is None or observation.tools != observation.previous.tools):
-        into.observation.tools.extend(map(_write_tool, observation.tools))
+def write_observation(observation: Observation) -> tuple[str, bytes]:
+    """Its text, and the rest of it as a reply's details."""
+    repeats_tools = observation.previous is not None and observation.tools == observation.previous.tools
+    tools = () if repeats_tools else observation.tools
+    if not (tools or observation.said or observation.images or observation.tool_results):
+        return valid_text(observation.text), b""
+    details = pb.ReplyDetails()
+    rest = details.observation
+    rest.messages_json.extend(observation.said)
+    rest.tools.extend(map(_write_tool, tools))
     for image in observation.images:
-        into.observation.images.add(data=image.data, media_type=image.media_type)
+        rest.images.add(data=image.data, media_type=image.media_type)
     for result in observation.tool_results:
-        into.observation.tool_results.add(
+        rest.tool_results.add(
             call_id=valid_text(result.call_id),
             name=valid_text(result.name),
             content=valid_text(result.content),
             is_error=result.is_error,
         )
-    return into
+    return valid_text(observation.text), details.SerializeToString()
 
 
-def read_observation(reply: pb.Reply, previous: Observation | None = None, action: Action | None = None) -> Observation:
+def read_observation(
+    text: str, details: bytes, previous: Observation | None = None, action: str | Action | None = None
+) -> Observation:
     """The observation that `action` led to from `previous`, or an episode's first."""
     observation = _new(Observation)
-    fields = observation.__dict__
-    fields["text"] = text = reply.text
-    if previous is None:
-        fields["prompt"] = text
-    else:
-        fields["prompt"], fields["tools"] = previous.prompt, previous.tools
-        fields["previous"], fields["action"], fields["depth"] = previous, action, previous.depth + 1
-    if reply.HasField("observation"):
-        rest = reply.observation
-        fields["said"] = tuple(rest.messages_json)
-        fields["images"] = tuple(Image(image.data, image.media_type) for image in rest.images)
-        fields["tools"] = tuple(map(_read_tool, rest.tools)) or observation.tools
-        fields["tool_results"] = tuple(
-            ToolResult(result.call_id, result.name, result.content, result.is_error) for result in rest.tool_results
-        )
+    _set(observation, "text", text)
+    _set(observation, "prompt", text if previous is None else previous.prompt)
+    if previous is not None:
+        _set(observation, "previous", previous)
+        _set(observation, "action", action)
+        _set(observation, "depth", previous.depth + 1)
+        if previous.tools:
+            _set(observation, "tools", previous.tools)
+    if details:
+        rest = pb.ReplyDetails.FromString(details).observation
+        results = (ToolResult(r.call_id, r.name, r.content, r.is_error) for r in rest.tool_results)
+        _set(observation, "said", tuple(rest.messages_json))
+        _set(observation, "images", tuple(Image(image.data, image.media_type) for image in rest.images))
+        _set(observation, "tools", tuple(map(_read_tool, rest.tools)) or observation.tools)
+        _set(observation, "tool_results", tuple(results))
     return observation
 
 
@@ -161,24 +159,31 @@ def _read_tool(message: pb.Tool) -> Tool:
     return Tool(message.name, message.description, read_json(message.parameters_json))
 
 
-def write_rewards(rewards: SignalBundle, into: pb.SignalBundle) -> pb.SignalBundle:
+def write_rewards(rewards: SignalBundle) -> bytes:
+    """A serialised SignalBundle. Those of several signals join by concatenation."""
+    encoded = b""
     for signal in rewards.signals:
-        message = into.signals.add()
-        message.name = signal.name
-        message.reward_type = _REWARD_NUMBERS[signal.reward_type._name_]
-        message.weight = total = float(signal.weight)
-        if signal.reward is not None:
-            message.reward = reward = float(signal.reward)
-            total *= reward
-        if not math.isfinite(total):
-            raise errors.EnvironmentFailed(f"the reward or weight of signal {signal.name!r} is not finite")
-        if signal.feedback is not None:
-            message.feedback = valid_text(signal.feedback)
-    return into
+        reward = None if signal.reward is None else float(signal.reward)
+        encode = _remembered_signal if signal.feedback is None else _encode_signal
+        encoded += encode(signal.name, signal.reward_type._name_, reward, float(signal.weight), signal.feedback)
+    return encoded
 
 
-def read_rewards(message: pb.SignalBundle) -> SignalBundle:
-    encoded = message.SerializeToString()
+def _encode_signal(name: str, reward_type: str, reward: float | None, weight: float, feedback: str | None) -> bytes:
+    if not math.isfinite(weight * (1.0 if reward is None else reward)):
+        raise errors.EnvironmentFailed(f"the reward or weight of signal {name!r} is not finite")
+    # Adding 0.0 turns -0.0 into 0.0, which the cache cannot tell apart, and a replay would.
+    signal = pb.Signal(
+        name=name,
+        reward_type=pb.RewardType.Value(f"REWARD_TYPE_{reward_type}"),
+        reward=None if reward is None else reward + 0.0,
+        weight=weight + 0.0,
+        feedback=feedback and valid_text(feedback),
+    )
+    return pb.SignalBundle(signals=[signal]).SerializeToString()
+
+
+def read_rewards(encoded: bytes) -> SignalBundle:
     return (_remembered_rewards if len(encoded) <= _REMEMBERED_REWARD_BYTES else _decode_rewards)(encoded)
 
 
@@ -195,39 +200,37 @@ def _decode_rewards(encoded: bytes) -> SignalBundle:
     )
 
 
-# Most environments give a few bundles over and over, and bundles are immutable.
+# Most environments give a few signals over and over.
+_remembered_signal = functools.lru_cache(maxsize=1024)(_encode_signal)
 _remembered_rewards = functools.lru_cache(maxsize=1024)(_decode_rewards)
 
 
-def read_state(reply: pb.Reply, observation: Observation, episode_id: str, task: int, replica: str) -> State:
-    metadata, state, info = _new(StateMetadata), _new(State), reply.info_json
-    fields = metadata.__dict__
-    fields["step"], fields["episode_id"], fields["task"] = reply.step, episode_id, task
-    fields["is_terminal"], fields["info"] = reply.terminated or reply.truncated, json.loads(info) if info else {}
-    fields = state.__dict__
-    fields["observation"], fields["hidden"] = observation, reply.hidden
-    fields["metadata"], fields["replica"] = metadata, replica
+def read_state(observation: Observation, hidden: bytes, facts: Facts, replica: str) -> State:
+    state = _new(State)
+    _set(state, "observation", observation)
+    _set(state, "hidden", hidden)
+    _set(state, "facts", facts)
+    _set(state, "replica", replica)
     return state
 
 
-def read_step(reply: pb.Reply, before: State, action: Action, replica: str) -> StepResult:
-    observation, known = read_observation(reply, before.observation, action), before.metadata
+def read_step(next_state: State, rewards: bytes, flags: int) -> StepResult:
     result = _new(StepResult)
-    fields = result.__dict__
-    fields["next_state"] = state = read_state(reply, observation, known.episode_id, known.task, replica)
-    fields["rewards"], fields["info"] = read_rewards(reply.rewards), state.metadata.info
-    if state.metadata.is_terminal:
-        fields["terminated"], fields["truncated"] = reply.terminated, reply.truncated
-    if reply.HasField("success"):
-        fields["success"] = reply.success
+    _set(result, "next_state", next_state)
+    _set(result, "rewards", read_rewards(rewards))
+    if flags:
+        _set(result, "terminated", bool(flags & pb.REPLY_FLAG_TERMINATED))
+        _set(result, "truncated", bool(flags & pb.REPLY_FLAG_TRUNCATED))
+        _set(result, "success", read_success(flags))
     return result
 
 
-def write_history(observation: Observation, into: pb.Call) -> pb.Call:
-    for turn in observation.turns():
-        if turn.action is not None:
-            write_action(turn.action, into.history.add())
-    return into
+def read_success(flags: int) -> bool | None:
+    return True if flags & pb.REPLY_FLAG_SOLVED else False if flags & pb.REPLY_FLAG_UNSOLVED else None
+
+
+def write_history(observation: Observation) -> list[pb.Action]:
+    return [write_action(turn.action) for turn in observation.turns() if turn.action is not None]
 
 
 def write_spec(spec: EnvironmentSpec) -> pb.EnvironmentSpec:

@@ -9,8 +9,9 @@ import threading
 from collections.abc import Coroutine
 from typing import Any
 
-from envwire import EnvironmentSpec, values
-from envwire.v1 import envwire_pb2 as pb
+import msgpack
+
+from envwire import EnvironmentSpec, frames, values
 from envwire_server.config import load_config
 from envwire_server.worker import randomness
 from envwire_server.worker.assignment import Assignment
@@ -32,15 +33,17 @@ class InlineWorker:
         self._cause: BaseException | None = None
         self.spec: EnvironmentSpec = self._served.spec
 
-    def answer(self, call: pb.Call) -> tuple[pb.Reply, BaseException | None]:
+    def answer(self, call: frames.Call) -> tuple[frames.Reply, BaseException | None]:
         """The reply, and the exception behind it where it is an error."""
         with randomness.preserved(self._twisters):
-            frame = self._drive(self._stepper.answer(call))
+            reply = self._drive(self._stepper.answer(call))
             self._stepper.cache.drop_idle()
             for chore in self._stepper.chores():
                 self._drive(chore)
         cause, self._cause = self._cause, None
-        return pb.StreamResponse.FromString(frame).replies[0], cause
+        return msgpack.unpackb(
+            msgpack.packb(reply), use_list=False
+        ), cause  # With the types that a worker's pipe gives.
 
     def reveal(self, seal: bytes) -> Any:
         return values.unpack(self._served.sealer.open(seal).hidden)

@@ -27,7 +27,7 @@ from typing import Any
 
 import psutil
 
-from envwire import Action, EnvironmentFailed, InvalidRequest, StepTimeout, values, wire
+from envwire import Action, EnvironmentFailed, InvalidRequest, StepTimeout, frames, values, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import load_config
 from envwire_server.inline import InlineWorker
@@ -160,8 +160,8 @@ class _Probe(InlineWorker):
     def describe(self) -> bytes:
         return wire.write_spec(self.spec).SerializeToString()
 
-    def call(self, encoded: bytes) -> bytes:
-        return self.answer(pb.Call.FromString(encoded))[0].SerializeToString()
+    def call(self, call: frames.Call) -> frames.Reply:
+        return self.answer(call)[0]
 
     def reference(self, task: int, seed: int) -> list[bytes]:
         return _encode_actions("reference()", self._prototype.reference(task, seed) or ())
@@ -217,7 +217,7 @@ def _encode_actions(method: str, actions: Sequence[str | Action]) -> list[bytes]
     listed = [actions] if isinstance(actions, str | Action) else list(actions)
     if isinstance(actions, str | Action) or not all(isinstance(action, str | Action) for action in listed):
         raise EnvironmentFailed(f"{method} must return a list of strs or Actions")
-    return [wire.write_action(Action(a) if isinstance(a, str) else a, pb.Action()).SerializeToString() for a in listed]
+    return [wire.write_action(action).SerializeToString() for action in listed]
 
 
 def _leaves(root: object) -> Iterator[tuple[str, str]]:

@@ -105,7 +105,8 @@ class Process:
         return play
 
     def ask_actions(self, question: str, *arguments: Any) -> list[Action]:
-        return [wire.read_action(pb.Action.FromString(encoded)) for encoded in self.ask(question, *arguments)]
+        messages = map(pb.Action.FromString, self.ask(question, *arguments))
+        return [wire.read_action(message.text, message.tool_calls) for message in messages]
 
     def results_hash(self, state: State) -> bytes:
         return bytes(self.ask("results_hash", state.seal))
@@ -115,9 +116,8 @@ class Process:
             request.outcome = self._answer(request)
 
     def _answer(self, request: Request) -> Any:
-        request.write(call := pb.Call())
         replayed = request.state.metadata.step if isinstance(request, StateRequest) and request.with_history else 0
-        reply = pb.Reply.FromString(self.ask("call", call.SerializeToString(), steps=1 + replayed))
+        reply = self.ask("call", request.write(), steps=1 + replayed)
         outcome = read_outcome(request, reply, "")
         return self._answer(request) if outcome is NEEDS_HISTORY else outcome
 

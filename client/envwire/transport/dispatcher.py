@@ -9,10 +9,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from envwire import limits, wire
+from envwire import frames, limits, wire
 from envwire.errors import EnvwireError, HistoryNeeded, Unavailable
 from envwire.transport.requests import Request, Waiter
-from envwire.v1 import envwire_pb2 as pb
 
 _FRAME_CALLS = 128  # Small enough that client, gateway and workers each have a frame to work on.
 _FRAME_BYTES = limits.MIB
@@ -94,22 +93,18 @@ class Dispatcher:
         if not lane.queued and not lane.cancelled_ids:
             return None
         lane.last_frame = time.monotonic()
-        frame = pb.StreamRequest(cancelled_ids=lane.cancelled_ids)
-        lane.cancelled_ids.clear()
-        queued, sent, add_call = lane.queued, lane.sent, frame.calls.add
+        queued, sent, calls = lane.queued, lane.sent, []
         most_calls = min(len(sent) + _FRAME_CALLS, _WINDOW_CALLS)
         most_bytes = min(lane.sent_bytes + _FRAME_BYTES, _WINDOW_BYTES)
         while queued and len(sent) < most_calls and lane.sent_bytes < most_bytes:
             request = queued.popleft()
             if request.waiter is not None:
-                call = add_call()
-                call.id = request.id = next(self._ids)
-                request.write(call)
-                if request.resent:
-                    call.resent = True
+                request.id = next(self._ids)
+                calls.append(request.write())
                 sent[request.id] = request
                 lane.sent_bytes += request.size
-        return frame.SerializeToString() or None
+        cancelled_ids, lane.cancelled_ids = lane.cancelled_ids, []
+        return frames.write_calls(calls, cancelled_ids) or None
 
     def opened(self, lane: Lane) -> None:
         lane.is_open, lane.failures, self._ever_open = True, 0, True
@@ -119,8 +114,8 @@ class Dispatcher:
             self._place(request)
 
     def received(self, lane: Lane, frame: bytes) -> None:
-        for reply in pb.StreamResponse.FromString(frame).replies:
-            request = lane.sent.pop(reply.id, None)
+        for reply in frames.read_replies(frame):
+            request = lane.sent.pop(reply[0], None)
             if request is None:
                 continue
             lane.sent_bytes -= request.size
@@ -141,7 +136,7 @@ class Dispatcher:
             self._open.remove(lane)
             for request in lane.sent.values():
                 # Only this replica can know whether the call ran, so it gets one chance to come back.
-                request.resent, request.replica = True, lane.address
+                request.resent, request.has_details, request.replica = True, True, lane.address
                 if self._is_overdue(request):
                     request.finish(_copy(error))
         else:
@@ -218,16 +213,16 @@ class Dispatcher:
 NEEDS_HISTORY = object()
 
 
-def read_outcome(request: Request, reply: pb.Reply, replica: str) -> Any:
+def read_outcome(request: Request, reply: frames.Reply, replica: str) -> Any:
     """The reply's result or error, or NEEDS_HISTORY where the request is now ready to be sent again."""
-    if not reply.HasField("error"):
+    if not frames.is_error(reply):
         try:
             return request.read(reply, replica)
         except Exception as cause:  # Or one odd reply would end the reader, and hang every caller.
             return EnvwireError(f"the server's reply cannot be read: {cause!r}")
-    error = wire.read_error(reply.error)
+    error = wire.read_error(frames.details_of(reply).error)
     if isinstance(error, HistoryNeeded) and not request.with_history:
-        request.with_history = True
+        request.with_history = request.has_details = True
         return NEEDS_HISTORY
     return error
 

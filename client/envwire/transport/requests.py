@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any, ClassVar, Protocol
 
-from envwire import limits, values, wire
+from envwire import frames, limits, values, wire
 from envwire.conversation import Action
 from envwire.errors import InvalidRequest, InvalidState
 from envwire.state import EnvironmentSpec, State
@@ -50,12 +50,31 @@ class Request:
     failures = 0
     deadline = 0.0  # Set by its first failure.
     id = 0
+    text = ""
+    has_details = False
+    action: str | Action = ""
 
-    def write(self, call: pb.Call) -> None:
-        call.kind = self.kind
+    def write(self) -> frames.Call:
+        return self.id, self.kind, "", "", 0, 0, b"", "", b""
 
-    def read(self, reply: pb.Reply, replica: str) -> Any:
+    def read(self, reply: frames.Reply, replica: str) -> Any:
         return None
+
+    def details(self) -> pb.CallDetails:
+        """What few calls have: see `has_details`."""
+        return pb.CallDetails(tool_calls=wire.write_action(self.action).tool_calls, resent=self.resent)
+
+    def act(self, given: object) -> None:
+        """Take the action as the environment will see it, safe from later changes by the caller."""
+        if type(given) is str and given.isascii() and len(given) <= limits.ACTION_BYTES:
+            self.action = self.text = given
+            self.size += len(given)
+            return
+        message = _checked_action(getattr(given, "action", given))  # An agents.Action, or rLLM's own.
+        self.action = self.text = message.text
+        self.size += message.ByteSize()
+        if message.tool_calls:
+            self.action, self.has_details = wire.read_action(self.text, message.tool_calls), True
 
     def finish(self, outcome: Any) -> None:
         waiter, self.waiter, self.outcome = self.waiter, None, outcome
@@ -66,8 +85,8 @@ class Request:
 class ListEnvironments(Request):
     kind = pb.CALL_KIND_LIST_ENVIRONMENTS
 
-    def read(self, reply: pb.Reply, replica: str) -> list[EnvironmentSpec]:
-        return [wire.read_spec(spec) for spec in reply.environments]
+    def read(self, reply: frames.Reply, replica: str) -> list[EnvironmentSpec]:
+        return [wire.read_spec(spec) for spec in frames.details_of(reply).environments]
 
 
 class Reset(Request):
@@ -77,12 +96,14 @@ class Reset(Request):
         self.spec, self.task, self.seed = spec, _natural("task", task), _natural("seed", seed)
         self.episode_id = os.urandom(12).hex()
 
-    def write(self, call: pb.Call) -> None:
-        call.kind, call.environment, call.episode_id = self.kind, self.spec.name, self.episode_id
-        call.task, call.seed = self.task, self.seed
+    def write(self) -> frames.Call:
+        details = self.details().SerializeToString() if self.has_details else b""
+        return self.id, self.kind, self.spec.name, self.episode_id, self.task, self.seed, b"", self.text, details
 
-    def read(self, reply: pb.Reply, replica: str) -> Any:
-        return wire.read_state(reply, wire.read_observation(reply), self.episode_id, self.task, replica)
+    def read(self, reply: frames.Reply, replica: str) -> Any:
+        _, step, hidden, text, _, flags, info, details = reply
+        facts = step, self.episode_id, self.task, bool(flags & wire.ENDED), info
+        return wire.read_state(wire.read_observation(text, details), hidden, facts, replica)
 
 
 class Score(Reset):
@@ -90,17 +111,16 @@ class Score(Reset):
 
     def __init__(self, spec: EnvironmentSpec, task: int, response: object, seed: int = 0) -> None:
         Reset.__init__(self, spec, task, seed)
-        self.action, self.size = _own_action(response)
+        self.act(response)
 
-    def write(self, call: pb.Call) -> None:
-        Reset.write(self, call)
-        wire.write_action(self.action, call)
-
-    def read(self, reply: pb.Reply, replica: str) -> Any:
-        return wire.read_rewards(reply.rewards)
+    def read(self, reply: frames.Reply, replica: str) -> Any:
+        _, _, _, _, rewards, _, _, _ = reply
+        return wire.read_rewards(rewards)
 
 
 class StateRequest(Request):
+    call_id = 0
+
     def __init__(self, spec: EnvironmentSpec, state: State) -> None:
         if not isinstance(state, State):
             raise InvalidRequest(f"expected a State, as from reset() or next_state, not {type(state).__name__}")
@@ -109,14 +129,24 @@ class StateRequest(Request):
         if type(seal) is not bytes or len(seal) > limits.RESULT_BYTES:
             raise InvalidState("the state's `hidden` was changed; pass a state back as you got it")
         self.size = len(seal)
+        _, self.episode_id, self.task, _, _ = state.facts
         if spec.branching != "pure":
-            self.replica, self.is_leased = state.replica, spec.branching == "none"
+            self.replica = state.replica
+            if spec.branching == "none":
+                self.call_id = int.from_bytes(os.urandom(8), "big") or 1
+                self.is_leased = self.has_details = True
 
-    def write(self, call: pb.Call) -> None:
-        call.kind, call.environment, call.hidden = self.kind, self.spec.name, self.seal
-        call.episode_id = self.state.metadata.episode_id
+    def write(self) -> frames.Call:
+        details = self.details().SerializeToString() if self.has_details else b""
+        return self.id, self.kind, self.spec.name, self.episode_id, 0, 0, self.seal, self.text, details
+
+    def details(self) -> pb.CallDetails:
+        details = super().details()
+        details.call_id = self.call_id
         if self.with_history:
-            self.size = max(self.size, wire.write_history(self.state.observation, call).ByteSize())
+            details.history.extend(wire.write_history(self.state.observation))
+            self.size = max(self.size, details.ByteSize())
+        return details
 
 
 class Step(StateRequest):
@@ -124,19 +154,13 @@ class Step(StateRequest):
 
     def __init__(self, spec: EnvironmentSpec, state: State, action: object) -> None:
         StateRequest.__init__(self, spec, state)
-        self.action, size = _own_action(action)
-        self.size += size
-        if self.is_leased:
-            self.call_id = int.from_bytes(os.urandom(8), "big") or 1
+        self.act(action)
 
-    def write(self, call: pb.Call) -> None:
-        wire.write_action(self.action, call)
-        StateRequest.write(self, call)
-        if self.is_leased:
-            call.call_id = self.call_id
-
-    def read(self, reply: pb.Reply, replica: str) -> Any:
-        return wire.read_step(reply, self.state, self.action, replica)
+    def read(self, reply: frames.Reply, replica: str) -> Any:
+        _, step, hidden, text, rewards, flags, info, details = reply
+        observation = wire.read_observation(text, details, self.state.observation, self.action)
+        facts = step, self.episode_id, self.task, flags & wire.ENDED != 0, info
+        return wire.read_step(wire.read_state(observation, hidden, facts, replica), rewards, flags)
 
 
 class Checkpoint(StateRequest):
@@ -154,8 +178,8 @@ class Reveal(StateRequest):
         super().__init__(spec, state)
         self.trusted = trusted
 
-    def read(self, reply: pb.Reply, replica: str) -> Any:
-        return values.unpack(reply.value, trusted=self.trusted)
+    def read(self, reply: frames.Reply, replica: str) -> Any:
+        return values.unpack(frames.details_of(reply).value, trusted=self.trusted)
 
 
 def _natural(name: str, value: Any) -> int:
@@ -168,19 +192,12 @@ def _natural(name: str, value: Any) -> int:
     return number
 
 
-def _own_action(given: object) -> tuple[Action, int]:
-    """The action as the environment will see it, safe from later changes by the caller, and its size."""
-    if type(given) is str and given.isascii() and len(given) <= limits.ACTION_BYTES:
-        return wire.text_action(given), len(given)
-    given = getattr(given, "action", given)  # An agents.Action, or rLLM's own.
-    if isinstance(given, str):
-        given = Action(given)
-    if not isinstance(given, Action):
+def _checked_action(given: object) -> pb.Action:
+    if not isinstance(given, str | Action):
         raise InvalidRequest(f"an action is a str or an envwire.Action, not {type(given).__name__}")
     try:
-        message = wire.write_action(given, pb.Action())
+        message = wire.write_action(given)
     except (TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InvalidRequest(f"an Action holds a str, and ToolCalls with JSON arguments: {error}") from None
-    size = message.ByteSize() if given.tool_calls else len(message.text.encode())
-    limits.check_action_size(size)
-    return wire.read_action(message), size
+    limits.check_action_size(message.ByteSize() if message.tool_calls else len(message.text.encode()))
+    return message

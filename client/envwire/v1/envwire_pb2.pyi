@@ -114,6 +114,33 @@ CALL_KIND_REVEAL: CallKind.ValueType  # 6
 CALL_KIND_LIST_ENVIRONMENTS: CallKind.ValueType  # 7
 Global___CallKind: _TypeAlias = CallKind  # noqa: Y015
 
+class _ReplyFlag:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ReplyFlagEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplyFlag.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REPLY_FLAG_UNSPECIFIED: _ReplyFlag.ValueType  # 0
+    REPLY_FLAG_TERMINATED: _ReplyFlag.ValueType  # 1
+    REPLY_FLAG_TRUNCATED: _ReplyFlag.ValueType  # 2
+    REPLY_FLAG_SOLVED: _ReplyFlag.ValueType  # 4
+    """`success` is true, or false. With neither flag it is unset."""
+    REPLY_FLAG_UNSOLVED: _ReplyFlag.ValueType  # 8
+    REPLY_FLAG_ERROR: _ReplyFlag.ValueType  # 16
+    """The call failed, and only the error in its details counts. This flag comes alone."""
+
+class ReplyFlag(_ReplyFlag, metaclass=_ReplyFlagEnumTypeWrapper): ...
+
+REPLY_FLAG_UNSPECIFIED: ReplyFlag.ValueType  # 0
+REPLY_FLAG_TERMINATED: ReplyFlag.ValueType  # 1
+REPLY_FLAG_TRUNCATED: ReplyFlag.ValueType  # 2
+REPLY_FLAG_SOLVED: ReplyFlag.ValueType  # 4
+"""`success` is true, or false. With neither flag it is unset."""
+REPLY_FLAG_UNSOLVED: ReplyFlag.ValueType  # 8
+REPLY_FLAG_ERROR: ReplyFlag.ValueType  # 16
+"""The call failed, and only the error in its details counts. This flag comes alone."""
+Global___ReplyFlag: _TypeAlias = ReplyFlag  # noqa: Y015
+
 class _ErrorKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -846,25 +873,74 @@ Global___RevealResponse: _TypeAlias = RevealResponse  # noqa: Y015
 
 @_typing.final
 class StreamRequest(_message.Message):
+    """A batch of calls, as columns of equal length: item i of each belongs to call i. Columns convert many
+    times faster than a message for each call. A value means what it does in the unary request, and is
+    empty or 0 where the call's kind has no use for it.
+    """
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    CALLS_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
+    ENVIRONMENTS_FIELD_NUMBER: _builtins.int
+    EPISODE_IDS_FIELD_NUMBER: _builtins.int
+    TASKS_FIELD_NUMBER: _builtins.int
+    SEEDS_FIELD_NUMBER: _builtins.int
+    HIDDENS_FIELD_NUMBER: _builtins.int
+    TEXTS_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     CANCELLED_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___Call]: ...
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Chosen by the caller, and unique among the stream's unanswered calls."""
+
+    @_builtins.property
+    def kinds(self) -> _containers.RepeatedScalarFieldContainer[Global___CallKind.ValueType]: ...
+    @_builtins.property
+    def environments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For every kind but LIST_ENVIRONMENTS. The caller chooses a new episode's id."""
+
+    @_builtins.property
+    def episode_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For RESET and SCORE."""
+
+    @_builtins.property
+    def seeds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def hiddens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The State's, for STEP, CHECKPOINT, RELEASE and REVEAL."""
+
+    @_builtins.property
+    def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The Action's, for STEP and SCORE."""
+
+    @_builtins.property
+    def details(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Serialised CallDetails, which most calls leave empty."""
+
     @_builtins.property
     def cancelled_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Ids of calls whose results are not wanted any more. They may or may not get a reply."""
+        """Not a column: ids of earlier calls whose results are not wanted. They may or may not get a reply."""
 
     def __init__(
         self,
         *,
-        calls: _abc.Iterable[Global___Call] | None = ...,
+        ids: _abc.Iterable[_builtins.int] | None = ...,
+        kinds: _abc.Iterable[Global___CallKind.ValueType] | None = ...,
+        environments: _abc.Iterable[_builtins.str] | None = ...,
+        episode_ids: _abc.Iterable[_builtins.str] | None = ...,
+        tasks: _abc.Iterable[_builtins.int] | None = ...,
+        seeds: _abc.Iterable[_builtins.int] | None = ...,
+        hiddens: _abc.Iterable[_builtins.bytes] | None = ...,
+        texts: _abc.Iterable[_builtins.str] | None = ...,
+        details: _abc.Iterable[_builtins.bytes] | None = ...,
         cancelled_ids: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "cancelled_ids", b"cancelled_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled_ids", b"cancelled_ids", "details", b"details", "environments", b"environments", "episode_ids", b"episode_ids", "hiddens", b"hiddens", "ids", b"ids", "kinds", b"kinds", "seeds", b"seeds", "tasks", b"tasks", "texts", b"texts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -872,57 +948,74 @@ Global___StreamRequest: _TypeAlias = StreamRequest  # noqa: Y015
 
 @_typing.final
 class StreamResponse(_message.Message):
+    """A batch of replies, as columns like those of StreamRequest. It leaves out what the caller knows
+    already: the environment, episode, task and history.
+    """
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    REPLIES_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    HIDDENS_FIELD_NUMBER: _builtins.int
+    TEXTS_FIELD_NUMBER: _builtins.int
+    REWARDS_FIELD_NUMBER: _builtins.int
+    FLAGS_FIELD_NUMBER: _builtins.int
+    INFO_JSONS_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def replies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reply]: ...
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The new State's step and seal, for RESET and STEP."""
+
+    @_builtins.property
+    def hiddens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Its observation's text. The observation's other fields are in the details."""
+
+    @_builtins.property
+    def rewards(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Serialised SignalBundles, for STEP and SCORE. They often repeat, so a client may cache by these bytes."""
+
+    @_builtins.property
+    def flags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Sums of ReplyFlag values. The new state is terminal where it is terminated or truncated."""
+
+    @_builtins.property
+    def info_jsons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def details(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Serialised ReplyDetails, which most replies leave empty."""
+
     def __init__(
         self,
         *,
-        replies: _abc.Iterable[Global___Reply] | None = ...,
+        ids: _abc.Iterable[_builtins.int] | None = ...,
+        steps: _abc.Iterable[_builtins.int] | None = ...,
+        hiddens: _abc.Iterable[_builtins.bytes] | None = ...,
+        texts: _abc.Iterable[_builtins.str] | None = ...,
+        rewards: _abc.Iterable[_builtins.bytes] | None = ...,
+        flags: _abc.Iterable[_builtins.int] | None = ...,
+        info_jsons: _abc.Iterable[_builtins.str] | None = ...,
+        details: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["replies", b"replies"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["details", b"details", "flags", b"flags", "hiddens", b"hiddens", "ids", b"ids", "info_jsons", b"info_jsons", "rewards", b"rewards", "steps", b"steps", "texts", b"texts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamResponse: _TypeAlias = StreamResponse  # noqa: Y015
 
 @_typing.final
-class Call(_message.Message):
-    """The request of the unary call that `kind` names, with each field meaning what it does there. It is
-    flat because a nested message costs about as much as a cheap step.
-    """
-
+class CallDetails(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: _builtins.int
-    KIND_FIELD_NUMBER: _builtins.int
-    ENVIRONMENT_FIELD_NUMBER: _builtins.int
-    EPISODE_ID_FIELD_NUMBER: _builtins.int
-    TASK_FIELD_NUMBER: _builtins.int
-    SEED_FIELD_NUMBER: _builtins.int
-    HIDDEN_FIELD_NUMBER: _builtins.int
-    HISTORY_FIELD_NUMBER: _builtins.int
-    TEXT_FIELD_NUMBER: _builtins.int
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     CALL_ID_FIELD_NUMBER: _builtins.int
     RESENT_FIELD_NUMBER: _builtins.int
-    id: _builtins.int
-    """Chosen by the caller, and unique among the stream's unanswered calls."""
-    kind: Global___CallKind.ValueType
-    environment: _builtins.str
-    """For every kind but LIST_ENVIRONMENTS. The caller chooses a new episode's id."""
-    episode_id: _builtins.str
-    task: _builtins.int
-    """For RESET and SCORE."""
-    seed: _builtins.int
-    hidden: _builtins.bytes
-    """The State's, for STEP, CHECKPOINT, RELEASE and REVEAL. Send the history only when asked for it."""
-    text: _builtins.str
-    """The Action's, for STEP and SCORE."""
     call_id: _builtins.int
     """As in StepRequest."""
     resent: _builtins.bool
@@ -930,73 +1023,45 @@ class Call(_message.Message):
     STATE_LOST, and never runs twice.
     """
     @_builtins.property
-    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Action]: ...
+    def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
+        """The Action's."""
+
     @_builtins.property
-    def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]: ...
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Action]:
+        """The State's. Send it only after ERROR_KIND_HISTORY_NEEDED."""
+
     def __init__(
         self,
         *,
-        id: _builtins.int = ...,
-        kind: Global___CallKind.ValueType = ...,
-        environment: _builtins.str = ...,
-        episode_id: _builtins.str = ...,
-        task: _builtins.int = ...,
-        seed: _builtins.int = ...,
-        hidden: _builtins.bytes = ...,
-        history: _abc.Iterable[Global___Action] | None = ...,
-        text: _builtins.str = ...,
         tool_calls: _abc.Iterable[Global___ToolCall] | None = ...,
+        history: _abc.Iterable[Global___Action] | None = ...,
         call_id: _builtins.int = ...,
         resent: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "environment", b"environment", "episode_id", b"episode_id", "hidden", b"hidden", "history", b"history", "id", b"id", "kind", b"kind", "resent", b"resent", "seed", b"seed", "task", b"task", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "history", b"history", "resent", b"resent", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Call: _TypeAlias = Call  # noqa: Y015
+Global___CallDetails: _TypeAlias = CallDetails  # noqa: Y015
 
 @_typing.final
-class Reply(_message.Message):
-    """A response, less what the caller knows already: the environment, episode, task and history."""
-
+class ReplyDetails(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
-    HIDDEN_FIELD_NUMBER: _builtins.int
-    STEP_FIELD_NUMBER: _builtins.int
-    TEXT_FIELD_NUMBER: _builtins.int
     OBSERVATION_FIELD_NUMBER: _builtins.int
-    INFO_JSON_FIELD_NUMBER: _builtins.int
-    REWARDS_FIELD_NUMBER: _builtins.int
-    TERMINATED_FIELD_NUMBER: _builtins.int
-    TRUNCATED_FIELD_NUMBER: _builtins.int
-    SUCCESS_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     ENVIRONMENTS_FIELD_NUMBER: _builtins.int
-    id: _builtins.int
-    hidden: _builtins.bytes
-    """The new State's, for RESET and STEP. It is terminal where the reply is terminated or truncated."""
-    step: _builtins.int
-    text: _builtins.str
-    """Its observation is this text, together with the other fields of `observation` where that is set."""
-    info_json: _builtins.str
-    """For RESET, STEP and SCORE."""
-    terminated: _builtins.bool
-    truncated: _builtins.bool
-    success: _builtins.bool
     value: _builtins.bytes
     """For REVEAL."""
     @_builtins.property
-    def error(self) -> Global___Error:
-        """Where this is set, nothing else is."""
+    def error(self) -> Global___Error: ...
+    @_builtins.property
+    def observation(self) -> Global___Observation:
+        """Without its text."""
 
-    @_builtins.property
-    def observation(self) -> Global___Observation: ...
-    @_builtins.property
-    def rewards(self) -> Global___SignalBundle: ...
     @_builtins.property
     def environments(self) -> _containers.RepeatedCompositeFieldContainer[Global___EnvironmentSpec]:
         """For LIST_ENVIRONMENTS."""
@@ -1004,29 +1069,18 @@ class Reply(_message.Message):
     def __init__(
         self,
         *,
-        id: _builtins.int = ...,
         error: Global___Error | None = ...,
-        hidden: _builtins.bytes = ...,
-        step: _builtins.int = ...,
-        text: _builtins.str = ...,
         observation: Global___Observation | None = ...,
-        info_json: _builtins.str = ...,
-        rewards: Global___SignalBundle | None = ...,
-        terminated: _builtins.bool = ...,
-        truncated: _builtins.bool = ...,
-        success: _builtins.bool | None = ...,
         value: _builtins.bytes = ...,
         environments: _abc.Iterable[Global___EnvironmentSpec] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_success", b"_success", "error", b"error", "observation", b"observation", "rewards", b"rewards", "success", b"success"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "observation", b"observation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_success", b"_success", "environments", b"environments", "error", b"error", "hidden", b"hidden", "id", b"id", "info_json", b"info_json", "observation", b"observation", "rewards", b"rewards", "step", b"step", "success", b"success", "terminated", b"terminated", "text", b"text", "truncated", b"truncated", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["environments", b"environments", "error", b"error", "observation", b"observation", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__success: _TypeAlias = _typing.Literal["success"]  # noqa: Y015
-    _WhichOneofArgType__success: _TypeAlias = _typing.Literal["_success", b"_success"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__success) -> _WhichOneofReturnType__success | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Reply: _TypeAlias = Reply  # noqa: Y015
+Global___ReplyDetails: _TypeAlias = ReplyDetails  # noqa: Y015
 
 @_typing.final
 class Error(_message.Message):

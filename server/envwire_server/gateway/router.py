@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from envwire import InvalidRequest, hints, wire
+from envwire import InvalidRequest, frames, hints
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.pool.job import Caller, Job, Traits
 from envwire_server.pool.pool import Pool
@@ -34,14 +34,13 @@ class Router:
                 pinned = _ON_AN_ENVIRONMENT
             self.routes[traits.name] = Route(pool, traits, pinned)
 
-    def submit(self, call: pb.Call, caller: Caller) -> Job | bytes:
+    def submit(self, call: frames.Call, caller: Caller) -> Job | frames.Reply:
         """A queued job, which `dispatch` sets going, or else the reply itself."""
-        route, kind = self.routes.get(call.environment), call.kind
-        if route is None or kind not in _ON_AN_ENVIRONMENT:
-            return self._answer_here(call)
-        pool, traits, pinned_kinds = route
-        episode = hash(call.episode_id) if kind in pinned_kinds else None
-        job = Job(call.id, call.SerializeToString(), caller, traits, episode)
+        call_id, kind, name, episode_id, _, _, _, _, _ = call
+        if name not in self.routes or kind not in _ON_AN_ENVIRONMENT:
+            return self._answer_here(call_id, kind, name)
+        pool, traits, pinned_kinds = self.routes[name]
+        job = Job(call, caller, traits, hash(episode_id) if kind in pinned_kinds else None)
         pool.place(job)
         return job
 
@@ -49,10 +48,10 @@ class Router:
         for pool in self._pools:
             pool.dispatch()
 
-    def _answer_here(self, call: pb.Call) -> bytes:
-        if call.kind == pb.CALL_KIND_LIST_ENVIRONMENTS:
-            listing = pb.Reply(id=call.id, environments=[route.traits.spec for route in self.routes.values()])
-            return pb.StreamResponse(replies=[listing]).SerializeToString()
-        if call.kind not in _ON_AN_ENVIRONMENT:
-            return wire.error_frame(call.id, InvalidRequest("the call has no kind that this server knows"))
-        return wire.error_frame(call.id, hints.unknown("environment", call.environment, self.routes))
+    def _answer_here(self, call_id: int, kind: int, name: str) -> frames.Reply:
+        if kind == pb.CALL_KIND_LIST_ENVIRONMENTS:
+            specs = [route.traits.spec for route in self.routes.values()]
+            return frames.detailed_reply(call_id, pb.ReplyDetails(environments=specs))
+        if kind not in _ON_AN_ENVIRONMENT:
+            return frames.error_reply(call_id, InvalidRequest("the call has no kind that this server knows"))
+        return frames.error_reply(call_id, hints.unknown("environment", name, self.routes))

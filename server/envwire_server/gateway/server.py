@@ -101,6 +101,7 @@ class Gateway:
         await self._publish_health()
         await self._server.start()
         gc.freeze()
+        gc.set_threshold(100_000)  # Calls in flight are no garbage, and the default walks them again and again.
         return list(self._router.routes)
 
     async def stop(self) -> None:

@@ -1,4 +1,4 @@
-"""The gRPC service. Messages pass as bytes, so that replies go from workers to streams unparsed."""
+"""The gRPC service."""
 
 import functools
 from typing import Any

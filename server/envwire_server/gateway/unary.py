@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError, Message
 
+from envwire import frames, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.gateway.router import Router
 from envwire_server.pool.job import Job
@@ -49,49 +50,49 @@ class Unary:
         return response.SerializeToString()
 
     async def ListEnvironments(self, request: pb.ListEnvironmentsRequest) -> pb.ListEnvironmentsResponse:
-        reply = await self._call(pb.Call(kind=pb.CALL_KIND_LIST_ENVIRONMENTS))
-        return pb.ListEnvironmentsResponse(environments=reply.environments)
+        reply = await self._call((0, pb.CALL_KIND_LIST_ENVIRONMENTS, "", "", 0, 0, b"", "", b""))
+        return pb.ListEnvironmentsResponse(environments=frames.details_of(reply).environments)
 
     async def Reset(self, request: pb.ResetRequest) -> pb.ResetResponse:
-        call = _on_new_episode(pb.CALL_KIND_RESET, request)
-        return pb.ResetResponse(state=_state(call, await self._call(call), request.task))
+        reply = await self._call(_on_new_episode(pb.CALL_KIND_RESET, request, pb.Action()))
+        return pb.ResetResponse(state=_state(request, reply))
 
     async def Step(self, request: pb.StepRequest) -> pb.StepResponse:
-        call = _on_state(pb.CALL_KIND_STEP, request.state, request.action)
-        call.call_id = request.call_id
-        reply = await self._call(call)
-        state = _state(call, reply, request.state.task)
-        if self._router.routes[call.environment].traits.spec.branching not in _NEEDS_NO_HISTORY:
-            state.history.extend([*call.history, request.action])
+        reply = await self._call(_on_state(pb.CALL_KIND_STEP, request.state, request.action, request.call_id))
+        state = _state(request.state, reply)
+        if self._router.routes[state.environment].traits.spec.branching not in _NEEDS_NO_HISTORY:
+            state.history.extend([*request.state.history, request.action])
+        _, _, _, _, rewards, flags, _, _ = reply
         return pb.StepResponse(
             next_state=state,
-            rewards=reply.rewards,
-            terminated=reply.terminated,
-            truncated=reply.truncated,
-            success=_success(reply),
+            rewards=pb.SignalBundle.FromString(rewards),
+            terminated=bool(flags & pb.REPLY_FLAG_TERMINATED),
+            truncated=bool(flags & pb.REPLY_FLAG_TRUNCATED),
+            success=wire.read_success(flags),
         )
 
     async def Score(self, request: pb.ScoreRequest) -> pb.ScoreResponse:
-        call = _on_new_episode(pb.CALL_KIND_SCORE, request)
-        call.MergeFrom(pb.Call(text=request.action.text, tool_calls=request.action.tool_calls))
-        reply = await self._call(call)
-        return pb.ScoreResponse(rewards=reply.rewards, success=_success(reply), info_json=reply.info_json)
+        reply = await self._call(_on_new_episode(pb.CALL_KIND_SCORE, request, request.action))
+        _, _, _, _, rewards, flags, info, _ = reply
+        bundle = pb.SignalBundle.FromString(rewards)
+        return pb.ScoreResponse(rewards=bundle, success=wire.read_success(flags), info_json=info)
 
     async def Checkpoint(self, request: pb.CheckpointRequest) -> pb.CheckpointResponse:
-        await self._call(_on_state(pb.CALL_KIND_CHECKPOINT, request.state))
+        await self._call(_on_state(pb.CALL_KIND_CHECKPOINT, request.state, pb.Action()))
         return pb.CheckpointResponse()
 
     async def Release(self, request: pb.ReleaseRequest) -> pb.ReleaseResponse:
-        await self._call(_on_state(pb.CALL_KIND_RELEASE, request.state))
+        await self._call(_on_state(pb.CALL_KIND_RELEASE, request.state, pb.Action()))
         return pb.ReleaseResponse()
 
     async def Reveal(self, request: pb.RevealRequest) -> pb.RevealResponse:
-        return pb.RevealResponse(value=(await self._call(_on_state(pb.CALL_KIND_REVEAL, request.state))).value)
+        reply = await self._call(_on_state(pb.CALL_KIND_REVEAL, request.state, pb.Action()))
+        return pb.RevealResponse(value=frames.details_of(reply).value)
 
-    async def _call(self, call: pb.Call) -> pb.Reply:
-        (reply,) = pb.StreamResponse.FromString(await _Caller().call(self._router, call)).replies
-        if reply.HasField("error"):
-            raise _Failed(reply.error)
+    async def _call(self, call: frames.Call) -> frames.Reply:
+        reply = await _Caller().call(self._router, call)
+        if frames.is_error(reply):
+            raise _Failed(frames.details_of(reply).error)
         return reply
 
 
@@ -101,22 +102,22 @@ class _Failed(Exception):
 
 class _Caller:
     def __init__(self) -> None:
-        self._frame: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._reply: asyncio.Future[frames.Reply] = asyncio.get_running_loop().create_future()
 
-    async def call(self, router: Router, call: pb.Call) -> bytes:
+    async def call(self, router: Router, call: frames.Call) -> frames.Reply:
         job = router.submit(call, self)
         if not isinstance(job, Job):
             return job
         router.dispatch()
         try:
-            return await self._frame
+            return await self._reply
         except asyncio.CancelledError:
             job.cancel()
             raise
 
-    def deliver(self, job: Job, frame: bytes) -> None:
-        if not self._frame.done():
-            self._frame.set_result(frame)
+    def deliver(self, job: Job, reply: frames.Reply) -> None:
+        if not self._reply.done():
+            self._reply.set_result(reply)
 
 
 async def abort(context: Context, error: pb.Error) -> None:
@@ -124,38 +125,28 @@ async def abort(context: Context, error: pb.Error) -> None:
     await context.abort(_STATUS[error.kind], details, (("envwire-error", pb.ErrorKind.Name(error.kind)),))
 
 
-def _on_new_episode(kind: pb.CallKind.ValueType, request: pb.ResetRequest | pb.ScoreRequest) -> pb.Call:
-    episode_id = request.episode_id or secrets.token_hex(12)
-    return pb.Call(
-        kind=kind, environment=request.environment, episode_id=episode_id, task=request.task, seed=request.seed
-    )
+def _on_new_episode(kind: int, request: pb.ResetRequest | pb.ScoreRequest, action: pb.Action) -> frames.Call:
+    request.episode_id = request.episode_id or secrets.token_hex(12)
+    details = pb.CallDetails(tool_calls=action.tool_calls).SerializeToString()
+    return 0, kind, request.environment, request.episode_id, request.task, request.seed, b"", action.text, details
 
 
-def _on_state(kind: pb.CallKind.ValueType, state: pb.State, action: pb.Action | None = None) -> pb.Call:
-    return pb.Call(
-        kind=kind,
-        environment=state.environment,
-        episode_id=state.episode_id,
-        hidden=state.hidden,
-        history=state.history,
-        text=action.text if action else "",
-        tool_calls=action.tool_calls if action else None,
-    )
+def _on_state(kind: int, state: pb.State, action: pb.Action, call_id: int = 0) -> frames.Call:
+    details = pb.CallDetails(tool_calls=action.tool_calls, history=state.history, call_id=call_id).SerializeToString()
+    return 0, kind, state.environment, state.episode_id, 0, 0, state.hidden, action.text, details
 
 
-def _state(call: pb.Call, reply: pb.Reply, task: int) -> pb.State:
-    reply.observation.text = reply.text
+def _state(episode: pb.State | pb.ResetRequest, reply: frames.Reply) -> pb.State:
+    _, step, hidden, text, _, flags, info, _ = reply
+    observation = frames.details_of(reply).observation
+    observation.text = text
     return pb.State(
-        environment=call.environment,
-        episode_id=call.episode_id,
-        hidden=reply.hidden,
-        observation=reply.observation,
-        task=task,
-        step=reply.step,
-        is_terminal=reply.terminated or reply.truncated,
-        info_json=reply.info_json,
+        environment=episode.environment,
+        episode_id=episode.episode_id,
+        hidden=hidden,
+        observation=observation,
+        task=episode.task,
+        step=step,
+        is_terminal=bool(flags & wire.ENDED),
+        info_json=info,
     )
-
-
-def _success(reply: pb.Reply) -> bool | None:
-    return reply.success if reply.HasField("success") else None

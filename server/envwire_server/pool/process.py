@@ -27,7 +27,7 @@ from envwire_server.worker.cache import private_memory
 
 _SECRETS = ("ENVWIRE_KEY", "ENVWIRE_TOKEN")
 _DEFAULTS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-_TAIL_BYTES = 1000
+_PRINT_BYTES, _TAIL_BYTES = 65_536, 1000
 _PRINT_PAUSE_SECONDS = 0.01
 
 
@@ -45,9 +45,9 @@ class WorkerProcess(asyncio.Protocol):
         self.tail = b""
         """The last that it printed while loading."""
         self._next_ticket = 1
-        self._unpacker = link.new_unpacker()
         self._transport: asyncio.WriteTransport | None = None
         self._spawn()
+        self._inbox = link.Inbox(self._pipe)
 
     def _spawn(self) -> None:
         self._socket, their_socket = socket.socketpair()
@@ -104,11 +104,10 @@ class WorkerProcess(asyncio.Protocol):
     def collect(self) -> bool:
         """Deliver the replies that are in the pipe. Returns whether it held anything."""
         try:
-            data = os.read(self._pipe, link.PIPE_BYTES)
+            has_read = self._inbox.read()
         except BlockingIOError:
             return False
-        self._unpacker.feed(data)
-        for ticket, payload in self._unpacker:
+        for ticket, payload in self._inbox.records:
             if ticket > 0:
                 job = self.jobs.pop(ticket)
                 self.blocking_jobs -= not job.traits.overlaps
@@ -118,7 +117,7 @@ class WorkerProcess(asyncio.Protocol):
                 self._output.logged(payload)
             else:
                 self.loaded.set_result(payload)
-        return bool(data)
+        return has_read
 
     @property
     def running(self) -> int:
@@ -190,7 +189,7 @@ class WorkerProcess(asyncio.Protocol):
     def _read_prints(self) -> bool:
         """Returns whether there may be more."""
         try:
-            data = os.read(self._prints, link.READ_BYTES)
+            data = os.read(self._prints, _PRINT_BYTES)
         except BlockingIOError:
             return True
         if data and (self.loaded.done() or self._assignment.reveal):

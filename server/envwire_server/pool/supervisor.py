@@ -23,7 +23,6 @@ _INSPECT_SECONDS = 0.05
 _LONGEST_BACKOFF_SECONDS = 10.0
 _CLOSE_SECONDS = 2.0
 _SHARED_BLAME = 0.2
-_RESENT = pb.Call(resent=True).SerializeToString()  # Appending this to a call sets the field.
 
 
 class _Verdict(NamedTuple):
@@ -103,7 +102,7 @@ class Supervisor:
             job = queue.popleft()
             if job.caller is not None:
                 batch.append(job)
-                size += len(job.call)
+                size += job.size
         if batch:
             if not self.process.jobs:
                 self._pulse_time = time.monotonic()
@@ -212,7 +211,7 @@ class Supervisor:
                 self._suspects.append(job)
             else:
                 if job.traits.runs_once and job.traits.overlaps:
-                    job.call += _RESENT
+                    job.mark_resent()
                 self._owner.place(job)
         self._owner.dispatch()
 

@@ -12,27 +12,29 @@ from envwire.errors import HistoryNeeded
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker import failures, recording
 from envwire_server.worker.cache import Cache, Shelf
+from envwire_server.worker.call import Call
 from envwire_server.worker.instances import Instance, Snapshot, Source
 from envwire_server.worker.loading import Blueprint
 from envwire_server.worker.pace import Pace
+from envwire_server.worker.recording import Outcome
 from envwire_server.worker.seal import Position
 
 _REMEMBERED_STATES = 50_000
 
 
 class Engine:
-    """Each method records the environment's answer in the new position and in the reply."""
+    """Each method records the environment's answer in the new position."""
 
     def __init__(self, blueprint: Blueprint, pace: Pace) -> None:
         self._blueprint, self._name, self._pace = blueprint, blueprint.spec.name, pace
 
-    async def reset(self, at: Position, reply: pb.Reply) -> None:
+    async def reset(self, at: Position) -> Outcome:
         raise NotImplementedError
 
-    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
+    async def step(self, call: Call) -> Outcome:
         raise NotImplementedError
 
-    async def checkpoint(self, at: Position, call: pb.Call) -> None:
+    async def checkpoint(self, call: Call) -> None:
         pass
 
     def release(self, at: Position) -> None:
@@ -40,13 +42,13 @@ class Engine:
 
 
 class Pure(Engine):
-    async def reset(self, at: Position, reply: pb.Reply) -> None:
+    async def reset(self, at: Position) -> Outcome:
         answer = await self._pace.run(None, self._blueprint.prototype.reset, at.task, at.seed)
-        recording.record(answer, at, reply)
+        return recording.record(answer, at)
 
-    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
-        hidden, action = values.unpack(at.hidden), wire.read_action(call)
-        recording.record(await self._pace.run(None, self._blueprint.prototype.step, hidden, action), to, reply)
+    async def step(self, call: Call) -> Outcome:
+        answer = await self._pace.run(None, self._blueprint.prototype.step, values.unpack(call.at.hidden), call.action)
+        return recording.record(answer, call.to)
 
 
 class Live(Engine):
@@ -56,29 +58,31 @@ class Live(Engine):
         super().__init__(blueprint, pace)
         self._source, self._cache, self._shelf = source, cache, shelf
 
-    async def reset(self, at: Position, reply: pb.Reply) -> None:
+    async def reset(self, at: Position) -> Outcome:
         instance = await self._source.instance()
         try:
-            await instance.reset(at, reply)
+            outcome = await instance.reset(at)
         except BaseException:
             self._cache.discard(instance)
             raise
         self._keep(instance, at)
+        return outcome
 
-    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
-        instance = self._take(at) or await self._miss(at, call)
+    async def step(self, call: Call) -> Outcome:
+        instance = self._take(call.at) or await self._miss(call)
         try:
-            await instance.step(call, to, reply)
+            outcome = await instance.step(call.action, call.to)
         except BaseException:
             self._cache.discard(instance)
             raise
-        self._keep(instance, to)
+        self._keep(instance, call.to)
+        return outcome
 
     def release(self, at: Position) -> None:
         if instance := self._take(at):
             self._source.retire(instance)
 
-    async def _miss(self, at: Position, call: pb.Call) -> Instance:
+    async def _miss(self, call: Call) -> Instance:
         raise NotImplementedError
 
     def _take(self, at: Position) -> Instance | None:
@@ -102,7 +106,7 @@ class Leased(Live):
         super().__init__(blueprint, pace, source, cache, cache.leases)
         self._running = 0
 
-    async def reset(self, at: Position, reply: pb.Reply) -> None:
+    async def reset(self, at: Position) -> Outcome:
         if len(self._shelf) + self._running >= self._cache.instances.capacity:
             raise Unavailable(
                 f"{self._name!r} has no room for another episode; finish or release some, "
@@ -110,18 +114,18 @@ class Leased(Live):
             )
         self._running += 1
         try:
-            await super().reset(at, reply)
+            return await super().reset(at)
         finally:
             self._running -= 1
 
-    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
+    async def step(self, call: Call) -> Outcome:
         self._running += 1
         try:
-            await super().step(at, call, to, reply)
+            return await super().step(call)
         finally:
             self._running -= 1
 
-    async def _miss(self, at: Position, call: pb.Call) -> Instance:
+    async def _miss(self, call: Call) -> Instance:
         raise StateLost(
             f"{self._name!r} cannot branch or replay, and this state is not the newest of a running episode: "
             "it was stepped or released, its lease ran out, or its worker is gone. Reset to start again."
@@ -131,8 +135,8 @@ class Leased(Live):
 class Replayed(Live):
     """Rebuilds a state by taking its history's actions again, and checks that the results are the same."""
 
-    async def _miss(self, at: Position, call: pb.Call) -> Instance:
-        return await self._replay(self._path_to(at, call.history), call.history, at)
+    async def _miss(self, call: Call) -> Instance:
+        return await self._replay(self._path_to(call.at, call.history), call.history, call.at)
 
     def _path_to(self, at: Position, history: Sequence[pb.Action]) -> list[Position]:
         """The episode's positions from its first to `at`, without their results."""
@@ -140,7 +144,7 @@ class Replayed(Live):
             raise HistoryNeeded(f"{self._name!r} must replay this episode: send the call again with its history")
         path = [Position.first(self._blueprint.fingerprint, at.episode_id, at.task, at.seed)]
         for action in history[: at.step + 1]:
-            path.append(path[-1].after(action))
+            path.append(path[-1].after(action.text, action.tool_calls))
         if path[-1].actions != at.actions:
             raise InvalidState("the state's history does not match its seal; pass a state back as you got it")
         return path
@@ -152,11 +156,12 @@ class Replayed(Live):
         turn, instance = time.monotonic(), start or await self._source.instance()
         try:
             if start is None:
-                await instance.reset(path[0], pb.Reply())
+                await instance.reset(path[0])
             for position in path[1:]:
                 turn = await self._pace.take_turns(turn)
                 position.results = instance.results
-                await instance.step(history[position.step - 1], position, pb.Reply())
+                action = history[position.step - 1]
+                await instance.step(wire.read_action(action.text, action.tool_calls), position)
                 if position.ended:
                     break
             if instance.results != at.results:
@@ -188,14 +193,16 @@ class Snapshotted(Replayed):
         self._replaying: set[bytes] = set()
         self._has_warned = False
 
-    async def step(self, at: Position, call: pb.Call, to: Position, reply: pb.Reply) -> None:
-        await super().step(at, call, to, reply)
-        self._note_stepped(at)
+    async def step(self, call: Call) -> Outcome:
+        outcome = await super().step(call)
+        self._note_stepped(call.at)
+        return outcome
 
-    async def checkpoint(self, at: Position, call: pb.Call) -> None:
+    async def checkpoint(self, call: Call) -> None:
+        at = call.at
         if self._find_snapshot(at) is None:
             self._note_stepped(at)
-            instance = self._take(at) or await self._miss(at, call)
+            instance = self._take(call.at) or await self._miss(call)
             await self._save(instance, at)
             self._keep(instance, at)
 
@@ -204,7 +211,8 @@ class Snapshotted(Replayed):
         if snapshot := self._snapshots.take(_snapshot_key(at)):
             self._cache.discard(snapshot)
 
-    async def _miss(self, at: Position, call: pb.Call) -> Instance:
+    async def _miss(self, call: Call) -> Instance:
+        at = call.at
         while at.actions in self._replaying:  # Share that replay, by way of the snapshot that it leaves.
             self._note_stepped(at)
             await self._pace.wait()

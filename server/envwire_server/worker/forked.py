@@ -86,12 +86,13 @@ class Host:
         os._exit(0)
 
     def _play(self, action: bytes | None, task: int, seed: int, results: bytes) -> list[Any]:
-        at, reply = Position(b"", "", task, seed, b"", results), pb.Reply()
+        at = Position(b"", "", task, seed, b"", results)
         if action is None:
-            self._run(self._instance.reset(at, reply))
+            outcome = self._run(self._instance.reset(at))
         else:
-            self._run(self._instance.step(pb.Action.FromString(action), at, reply))
-        return [None, reply.SerializeToString(), at.results, at.ended, at.hidden]
+            message = pb.Action.FromString(action)
+            outcome = self._run(self._instance.step(wire.read_action(message.text, message.tool_calls), at))
+        return [None, outcome, at.results, at.ended, at.hidden]
 
     def _fork(self) -> list[Any] | None:
         connection = Connection(recv_handle(self._connection))
@@ -120,13 +121,12 @@ class Host:
                     continue
             self._children.discard(pid)
 
-    def _run(self, work: Coroutine[Any, Any, None]) -> None:
+    def _run(self, work: Coroutine[Any, Any, object]) -> object:
         if not self._instance.pace.overlaps:
-            run_through(work)
-            return
+            return run_through(work)
         # Not epoll, whose list a child shares with its parent and edits when it drops the inherited loop.
         self._loop = self._loop or asyncio.SelectorEventLoop(selectors.PollSelector())
-        self._loop.run_until_complete(work)
+        return self._loop.run_until_complete(work)
 
 
 def _file_offsets() -> dict[int, int]:

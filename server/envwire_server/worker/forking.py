@@ -9,12 +9,12 @@ import signal
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
-from typing import Any
+from typing import Any, cast
 
 import msgpack
 import psutil
 
-from envwire import wire
+from envwire import Action, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker import forked
 from envwire_server.worker.assignment import Bounds
@@ -22,6 +22,7 @@ from envwire_server.worker.cache import Cache, private_memory
 from envwire_server.worker.failures import ProcessDied, out_of_memory
 from envwire_server.worker.instances import Instance, Snapshot
 from envwire_server.worker.pace import Pace, wait_in_ticks
+from envwire_server.worker.recording import Outcome
 from envwire_server.worker.seal import Position
 
 
@@ -48,12 +49,13 @@ class ForkedInstance(Instance, Snapshot):
         self._source, self._pid, self._connection = source, pid, connection
         self._turn = asyncio.Lock()
 
-    async def reset(self, at: Position, reply: pb.Reply) -> None:
-        await self._play(None, at, reply)
+    async def reset(self, at: Position) -> Outcome:
+        outcome = await self._play(None, at)
         self.weigh()
+        return outcome
 
-    async def step(self, action: pb.Action | pb.Call, at: Position, reply: pb.Reply) -> None:
-        await self._play(pb.Action(text=action.text, tool_calls=action.tool_calls).SerializeToString(), at, reply)
+    async def step(self, action: Action, at: Position) -> Outcome:
+        return await self._play(wire.write_action(action).SerializeToString(), at)
 
     async def snapshot(self) -> Snapshot:
         return await self.fork()
@@ -82,10 +84,10 @@ class ForkedInstance(Instance, Snapshot):
         child.private_bytes = self.private_bytes // 2
         return child
 
-    async def _play(self, action: bytes | None, at: Position, reply: pb.Reply) -> None:
-        encoded, at.results, at.ended, at.hidden = await self._ask([forked.PLAY, action, at.task, at.seed, at.results])
-        reply.MergeFromString(encoded)
+    async def _play(self, action: bytes | None, at: Position) -> Outcome:
+        outcome, at.results, at.ended, at.hidden = await self._ask([forked.PLAY, action, at.task, at.seed, at.results])
         self.results = at.results
+        return cast(Outcome, outcome)
 
     async def _ask(self, request: list[Any], handing_over: Connection | None = None) -> list[Any]:
         try:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 from typing import Any, Protocol
 
-from envwire import LiveEnvironment, StateLost, wire
-from envwire.v1 import envwire_pb2 as pb
+from envwire import Action, LiveEnvironment, StateLost
 from envwire_server.worker import recording
 from envwire_server.worker.cache import Cache, Kept
 from envwire_server.worker.loading import Blueprint
 from envwire_server.worker.pace import Pace
 from envwire_server.worker.randomness import EpisodeRandom, twisters_for
+from envwire_server.worker.recording import Outcome
 from envwire_server.worker.seal import Position
 
 _SPARES = 1024
@@ -26,10 +26,10 @@ class Snapshot(Kept):
 class Instance(Kept):
     __slots__ = ()
 
-    async def reset(self, at: Position, reply: pb.Reply) -> None:
+    async def reset(self, at: Position) -> Outcome:
         raise NotImplementedError
 
-    async def step(self, action: pb.Action | pb.Call, at: Position, reply: pb.Reply) -> None:
+    async def step(self, action: Action, at: Position) -> Outcome:
         """Take the action, and record its result in the new position `at`."""
         raise NotImplementedError
 
@@ -75,18 +75,20 @@ class LocalInstance(Instance):
         super().__init__(source.pace, needs_closing=source.has_close)
         self.source, self.env, self.random = source, env, random
 
-    async def reset(self, at: Position, reply: pb.Reply) -> None:
+    async def reset(self, at: Position) -> Outcome:
         answer = await self.start(at)
-        recording.record(answer, at, reply, self.env)
+        outcome = recording.record(answer, at, self.env)
         self.results = at.results
+        return outcome
 
-    async def step(self, action: pb.Action | pb.Call, at: Position, reply: pb.Reply) -> None:
+    async def step(self, action: Action, at: Position) -> Outcome:
         if self.random is None and not self.pace.overlaps:  # The usual case, without a coroutine's cost.
-            answer = self.env.step(wire.read_action(action))
+            answer = self.env.step(action)
         else:
-            answer = await self.pace.run(self.random, self.env.step, wire.read_action(action))
-        recording.record(answer, at, reply, self.env)
+            answer = await self.pace.run(self.random, self.env.step, action)
+        outcome = recording.record(answer, at, self.env)
         self.results = at.results
+        return outcome
 
     async def snapshot(self) -> Snapshot:
         if not _defines(self.env, "snapshot"):

@@ -9,7 +9,7 @@
 from __future__ import annotations
 
 import mmap
-from typing import Any
+import os
 
 import msgpack
 
@@ -24,7 +24,7 @@ RUNNING, PULSE, _WITHDRAWN = 0, 1, 2
 _WITHDRAWN_CELLS = 16_384
 BOARD_BYTES = 8 * (_WITHDRAWN + _WITHDRAWN_CELLS)
 
-READ_BYTES = PIPE_BYTES = 256 * 1024
+PIPE_BYTES = 256 * 1024
 
 
 def open_board(descriptor: int) -> memoryview:
@@ -36,5 +36,17 @@ def withdrawal_cell(ticket: int) -> int:
     return _WITHDRAWN + ticket % _WITHDRAWN_CELLS
 
 
-def new_unpacker() -> Any:
-    return msgpack.Unpacker(max_buffer_size=2 * limits.MESSAGE_BYTES, read_size=READ_BYTES)
+class Inbox:
+    """The records that have come in on a descriptor."""
+
+    _buffer = memoryview(bytearray(PIPE_BYTES))  # A fresh one for each read would cost page faults.
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self.records = msgpack.Unpacker(max_buffer_size=2 * limits.MESSAGE_BYTES, read_size=PIPE_BYTES, use_list=False)
+
+    def read(self) -> bool:
+        """Returns False at the end of the file."""
+        size = os.readv(self._descriptor, [self._buffer])
+        self.records.feed(self._buffer[:size])
+        return size > 0

@@ -23,7 +23,6 @@ from typing import Any
 import msgpack
 
 from envwire import EnvwireError, values, wire
-from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker import failures, link
 from envwire_server.worker.link import NOBODY, PULSE, RUNNING, withdrawal_cell
 from envwire_server.worker.pace import TO_EVENT_LOOP, TURN_IS_OVER
@@ -33,6 +32,7 @@ Work = Coroutine[Any, Any, Any]
 
 _LOOP_SECONDS = 0.05  # The longest that the event loop runs before the worker shows a pulse.
 _IDLE_SECONDS = 0.2
+_YOUNG_OBJECTS = 5000  # More than a batch makes, which would otherwise set off a collection each time.
 _MOST_PAUSED_TURNS = 16  # Each holds an instance outside the cache. Further replays run to their end.
 _TICKET = contextvars.ContextVar("ticket", default=NOBODY)
 
@@ -44,7 +44,7 @@ class Worker:
         self._socket, self._pipe, self._board = socket, pipe, link.open_board(board)
         self._poller = select.poll()
         self._poller.register(socket, select.POLLIN)
-        self._unpacker, self._pack = link.new_unpacker(), msgpack.Packer().pack
+        self._inbox, self._pack = link.Inbox(socket), msgpack.Packer().pack
         self._paused: deque[tuple[int, Work, object]] = deque()
         self._tasks: dict[asyncio.Task[Any], int] = {}
         self._has_news = False
@@ -57,9 +57,10 @@ class Worker:
             return
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
-                for first_ticket, calls in self._unpacker:
-                    for ticket, call in enumerate(calls, first_ticket):
-                        self._drive(ticket, stepper.answer(pb.Call.FromString(call)))
+                for first_ticket, calls in self._inbox.records:
+                    # Admitting all before running any keeps each loop's code in the processor's cache.
+                    for ticket, work in enumerate(list(map(stepper.answer, calls)), first_ticket):
+                        self._drive(ticket, work)
                     self._ring()
                 if self._paused:
                     ticket, work, _ = self._paused.popleft()
@@ -108,7 +109,7 @@ class Worker:
         return asyncio.new_event_loop()
 
     def _load(self) -> Stepper | None:
-        while (assignment := next(self._unpacker, None)) is None:
+        while (assignment := next(self._inbox.records, None)) is None:
             self._read_socket()
         try:
             stepper = Stepper(values.unpack(assignment), self)
@@ -117,6 +118,7 @@ class Worker:
             self._ring()
             return None
         gc.freeze()  # Libraries and data are here to stay, so collections need not walk them.
+        gc.set_threshold(_YOUNG_OBJECTS)
         stepper.cache.watch_memory()
         loaded = [
             [
@@ -189,10 +191,8 @@ class Worker:
                 task.cancel()
 
     def _read_socket(self) -> None:
-        data = os.read(self._socket, link.READ_BYTES)
-        if not data:
+        if not self._inbox.read():
             raise EOFError
-        self._unpacker.feed(data)
 
     def _send(self, ticket: int, payload: object) -> None:
         record = self._pack((ticket, payload))

@@ -1,46 +1,55 @@
-"""Writes what an environment answered into the reply and the position."""
+"""Checks what an environment answered, and records it for the reply and in the position."""
 
 from typing import Any
 
+import msgpack
 from xxhash import xxh3_128_digest
 
 from envwire import EnvironmentFailed, LiveEnvironment, Observation, SignalBundle, TimeStep, limits, values, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker.seal import Position
 
+Outcome = tuple[str, bytes, int, str, bytes]
+"""The last columns of a reply: text, rewards, flags, info and details."""
+
 _NOTHING = values.pack(None)
+_pack_row = msgpack.Packer().pack
 
 
-def record(answer: Any, at: Position, reply: pb.Reply, live: LiveEnvironment | None = None) -> None:
+def record(answer: Any, at: Position, live: LiveEnvironment | None = None) -> Outcome:
     """A `live` environment's answer also enters the results' hash, all but its `info`."""
     if not isinstance(answer, TimeStep):
         raise EnvironmentFailed(f"reset and step must return a TimeStep, not {type(answer).__name__}")
-    observation, rewards = answer.observation, answer.rewards
+    observation, flags, info = answer.observation, 0, ""
     if isinstance(observation, str):
-        reply.text = wire.valid_text(observation)
+        text, details = wire.valid_text(observation), b""
     elif isinstance(observation, Observation):
-        wire.write_observation(observation, reply)
+        text, details = wire.write_observation(observation)
     else:
         raise _wrong_type("observation", "a str or an Observation", observation)
-    if not isinstance(rewards, SignalBundle):
-        raise _wrong_type("rewards", "a SignalBundle", rewards)
-    if rewards.signals:
-        wire.write_rewards(rewards, reply.rewards)
-    if answer.terminated or answer.truncated:
-        reply.terminated, reply.truncated, at.ended = bool(answer.terminated), bool(answer.truncated), True
+    if not isinstance(answer.rewards, SignalBundle):
+        raise _wrong_type("rewards", "a SignalBundle", answer.rewards)
+    rewards = wire.write_rewards(answer.rewards)
+    if answer.terminated:
+        flags, at.ended = pb.REPLY_FLAG_TERMINATED, True
+    if answer.truncated:
+        flags, at.ended = flags | pb.REPLY_FLAG_TRUNCATED, True
     if answer.success is not None:
-        reply.success = bool(answer.success)
+        flags |= pb.REPLY_FLAG_SOLVED if answer.success else pb.REPLY_FLAG_UNSOLVED
+    if answer.info:
+        try:
+            info = wire.write_json(answer.info)
+        except (TypeError, ValueError) as error:
+            raise EnvironmentFailed(f"info must be JSON: {error}") from None
+    if len(text) + len(details) + len(rewards) + len(info) > limits.RESULT_BYTES // 4:
+        _check_size(len(text.encode()) + len(details) + len(rewards) + len(info))
     if live is not None:
         # This hash meets accidents and no adversary, so a fast one will do.
         digest = live.digest()
-        inner = _NOTHING if digest is None else pack("digest()", digest)
-        at.results = xxh3_128_digest(at.results + inner + reply.SerializeToString())
+        inner = None if digest is None else pack("digest()", digest)
+        at.results = xxh3_128_digest(_pack_row((at.results, inner, text, rewards, flags, details)))
     at.hidden = _NOTHING if answer.hidden is None else pack("hidden", answer.hidden)
-    if answer.info:
-        try:
-            reply.info_json = wire.write_json(answer.info)
-        except (TypeError, ValueError) as error:
-            raise EnvironmentFailed(f"info must be JSON: {error}") from None
+    return text, rewards, flags, info, details
 
 
 def pack(name: str, value: object) -> bytes:
@@ -54,6 +63,11 @@ def pack(name: str, value: object) -> bytes:
     if len(packed) > limits.HIDDEN_BYTES:
         raise EnvironmentFailed(f"{name} has {len(packed):,} bytes; the limit is {limits.HIDDEN_BYTES:,}")
     return packed
+
+
+def _check_size(size: int) -> None:
+    if size > limits.RESULT_BYTES:
+        raise EnvironmentFailed(f"the result has {size:,} bytes; the limit is {limits.RESULT_BYTES // limits.MIB} MiB")
 
 
 def _wrong_type(field: str, expected: str, value: object) -> EnvironmentFailed:

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Awaitable, Callable, Sequence
 
-from envwire import InvalidRequest, InvalidState, limits
+from google.protobuf.message import DecodeError
+
+from envwire import InvalidRequest, InvalidState, frames, limits, wire
 from envwire.v1 import envwire_pb2 as pb
+from envwire_server.worker.call import STARTS, Call
 from envwire_server.worker.engines import Engine
 from envwire_server.worker.loading import Blueprint
 from envwire_server.worker.pace import Pace
 from envwire_server.worker.seal import Position, Sealer
 
+_ACTS = frozenset({pb.CALL_KIND_STEP, pb.CALL_KIND_SCORE})
+_NO_TOOL_CALLS: Sequence[pb.ToolCall] = ()
+
 
 class Rules:
-    """One method for each kind of call, which fills in the reply."""
+    """A call is first admitted, which runs no environment code, and then answered by the method for its kind."""
 
     def __init__(self, blueprint: Blueprint, engine: Engine, pace: Pace, sealer: Sealer, reveal: bool) -> None:
         self._spec, self._fingerprint = blueprint.spec, blueprint.fingerprint
         self._engine, self._pace, self._sealer, self._may_reveal = engine, pace, sealer, reveal
-        self.methods = {
+        self.methods: dict[int, Callable[[Call], Awaitable[frames.Reply]]] = {
             pb.CALL_KIND_RESET: self._reset,
             pb.CALL_KIND_STEP: self._step,
             pb.CALL_KIND_SCORE: self._score,
@@ -27,68 +34,77 @@ class Rules:
             pb.CALL_KIND_REVEAL: self._reveal,
         }
 
-    async def _reset(self, call: pb.Call, reply: pb.Reply) -> None:
-        at = self._first_position(call)
-        await self._engine.reset(at, reply)
-        reply.hidden = self._sealer.seal(at)
+    def admit(self, row: frames.Call) -> Call:
+        _, kind, _, episode_id, task, seed, hidden, text, details = row
+        call, tool_calls = Call(row), _NO_TOOL_CALLS
+        if details:
+            try:
+                call.details = pb.CallDetails.FromString(details)
+            except DecodeError:
+                raise InvalidRequest("the call's details are not a CallDetails") from None
+            tool_calls = call.details.tool_calls
+        call.at = at = self._first_position(episode_id, task, seed) if kind in STARTS else self._sealer.open(hidden)
+        if kind in _ACTS:
+            call.to = to = at.after(text, tool_calls)
+            if at.ended or to.step > limits.EPISODE_STEPS or to.history_bytes > limits.ACTION_BYTES:
+                _check_step(at, to)
+            call.action = wire.read_action(text, tool_calls)
+        return call
 
-    async def _step(self, call: pb.Call, reply: pb.Reply) -> None:
-        at = self._sealer.open(call.hidden)
-        to = self._next_position(at, call)
-        await self._engine.step(at, call, to, reply)
-        if to.step == self._spec.max_steps:
-            self._truncate(to, reply)
-        reply.hidden, reply.step = self._sealer.seal(to), to.step
+    async def _reset(self, call: Call) -> frames.Reply:
+        text, rewards, flags, info, details = await self._engine.reset(call.at)
+        return call.id, 0, self._sealer.seal(call.at), text, rewards, flags, info, details
 
-    async def _score(self, call: pb.Call, reply: pb.Reply) -> None:
-        at, began = self._first_position(call), time.monotonic()
-        await self._engine.reset(at, pb.Reply())
+    async def _step(self, call: Call) -> frames.Reply:
+        text, rewards, flags, info, details = await self._engine.step(call)
+        to = call.to
+        if to.step == self._spec.max_steps and not to.ended:
+            flags, to.ended = flags | pb.REPLY_FLAG_TRUNCATED, True
+            self._engine.release(to)
+        return call.id, to.step, self._sealer.seal(to), text, rewards, flags, info, details
+
+    async def _score(self, call: Call) -> frames.Reply:
+        began, at, to = time.monotonic(), call.at, call.to
+        await self._engine.reset(at)
+        _check_step(at, to)
         await self._pace.take_turns(began)
-        to = self._next_position(at, call)
-        await self._engine.step(at, call, to, reply)
-        if to.step == self._spec.max_steps:
-            self._truncate(to, reply)
+        to.results = at.results
+        _, rewards, flags, info, _ = await self._engine.step(call)
         if not to.ended:
             self._engine.release(to)
-            raise InvalidRequest(f"one action did not end this episode of {self._spec.name!r}; use reset and step")
-        reply.ClearField("text")
-        reply.ClearField("observation")
+            if to.step != self._spec.max_steps:
+                raise InvalidRequest(f"one action did not end this episode of {self._spec.name!r}; use reset and step")
+        return call.id, 0, b"", "", rewards, flags, info, b""
 
-    async def _checkpoint(self, call: pb.Call, reply: pb.Reply) -> None:
-        at = self._sealer.open(call.hidden)
-        if not at.ended:
-            await self._engine.checkpoint(at, call)
+    async def _checkpoint(self, call: Call) -> frames.Reply:
+        if not call.at.ended:
+            await self._engine.checkpoint(call)
+        return frames.detailed_reply(call.id, pb.ReplyDetails())
 
-    async def _release(self, call: pb.Call, reply: pb.Reply) -> None:
-        self._engine.release(self._sealer.open(call.hidden))
+    async def _release(self, call: Call) -> frames.Reply:
+        self._engine.release(call.at)
+        return frames.detailed_reply(call.id, pb.ReplyDetails())
 
-    async def _reveal(self, call: pb.Call, reply: pb.Reply) -> None:
+    async def _reveal(self, call: Call) -> frames.Reply:
         if not self._may_reveal:
             raise InvalidRequest("this server does not reveal hidden state; its operator can pass --reveal")
-        reply.value = self._sealer.open(call.hidden).hidden
+        return frames.detailed_reply(call.id, pb.ReplyDetails(value=call.at.hidden))
 
-    def _first_position(self, call: pb.Call) -> Position:
-        task, count, episode_id = call.task, self._spec.num_tasks, call.episode_id
+    def _first_position(self, episode_id: str, task: int, seed: int) -> Position:
+        count = self._spec.num_tasks
         if count is not None and task >= count:
             raise InvalidRequest(f"task {task} is out of range: {self._spec.name!r} has tasks 0 to {count - 1}")
         if not 0 < len(episode_id) <= limits.EPISODE_ID_CHARACTERS:
             raise InvalidRequest(f"an episode id has 1 to {limits.EPISODE_ID_CHARACTERS} characters")
-        return Position.first(self._fingerprint, episode_id, task, call.seed)
+        return Position.first(self._fingerprint, episode_id, task, seed)
 
-    def _next_position(self, at: Position, call: pb.Call) -> Position:
-        if at.ended:
-            raise InvalidState("the episode has ended; reset, or step an earlier state")
-        to = at.after(call)
-        if to.step > limits.EPISODE_STEPS:
-            raise InvalidRequest(f"an episode has at most {limits.EPISODE_STEPS:,} steps; reset to go on")
-        if to.history_bytes > limits.ACTION_BYTES:
-            limits.check_action_size(to.history_bytes - at.history_bytes)
-            if to.history_bytes > limits.HISTORY_BYTES:
-                most = limits.HISTORY_BYTES // limits.MIB
-                raise InvalidRequest(f"an episode's actions have at most {most} MiB in all; reset to go on")
-        return to
 
-    def _truncate(self, at: Position, reply: pb.Reply) -> None:
-        if not at.ended:
-            reply.truncated = at.ended = True
-            self._engine.release(at)
+def _check_step(at: Position, to: Position) -> None:
+    if at.ended:
+        raise InvalidState("the episode has ended; reset, or step an earlier state")
+    limits.check_action_size(to.history_bytes - at.history_bytes)
+    if to.step > limits.EPISODE_STEPS:
+        raise InvalidRequest(f"an episode has at most {limits.EPISODE_STEPS:,} steps; reset to go on")
+    if to.history_bytes > limits.HISTORY_BYTES:
+        most = limits.HISTORY_BYTES // limits.MIB
+        raise InvalidRequest(f"an episode's actions have at most {most} MiB in all; reset to go on")

@@ -54,12 +54,12 @@ class Position:
     def first(cls, fingerprint: bytes, episode_id: str, task: int, seed: int) -> Position:
         return cls(fingerprint, episode_id, task, seed, chain(fingerprint, f"{task} {seed} {episode_id}".encode()))
 
-    def after(self, message: pb.Call | pb.Action) -> Position:
+    def after(self, text: str, tool_calls: Sequence[pb.ToolCall]) -> Position:
         """The position after this action, before the environment's answer is recorded in it."""
-        if message.tool_calls:  # No UTF-8 text starts with this byte.
-            action = b"\xff" + pb.Action(text=message.text, tool_calls=message.tool_calls).SerializeToString()
+        if tool_calls:  # No UTF-8 text starts with this byte.
+            action = b"\xff" + pb.Action(text=text, tool_calls=tool_calls).SerializeToString()
         else:
-            action = message.text.encode()
+            action = text.encode()
         actions, step, size = chain(self.actions, action), self.step + 1, self.history_bytes + len(action)
         return Position(self.fingerprint, self.episode_id, self.task, self.seed, actions, self.results, step, size)
 

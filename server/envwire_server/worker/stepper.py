@@ -9,11 +9,11 @@ import os
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Protocol
 
-from envwire import EnvironmentFailed, limits, wire
-from envwire.v1 import envwire_pb2 as pb
+from envwire import EnvwireError, frames
 from envwire_server.worker import engines, failures, forked
 from envwire_server.worker.assignment import Assignment, Entry
 from envwire_server.worker.cache import Cache
+from envwire_server.worker.call import Call
 from envwire_server.worker.forking import ForkSource
 from envwire_server.worker.instances import LocalSource
 from envwire_server.worker.loading import load
@@ -22,7 +22,7 @@ from envwire_server.worker.receipts import Receipts
 from envwire_server.worker.rules import Rules
 from envwire_server.worker.seal import Position, Sealer
 
-Answer = Callable[[pb.Call], Coroutine[Any, Any, bytes]]
+Answer = Callable[[Call], Coroutine[Any, Any, frames.Reply]]
 
 _FORKED_CALLS_AT_ONCE = min(max(2 * (os.cpu_count() or 1), 8), 32)
 
@@ -53,9 +53,13 @@ class Stepper:
             entry.name: Served(entry, assignment, runtime, self.cache, recent_seals) for entry in assignment.entries
         }
 
-    def answer(self, call: pb.Call) -> Coroutine[Any, Any, bytes]:
-        """The reply, as a serialised StreamResponse."""
-        return self.served[call.environment].answer(call)
+    def answer(self, row: frames.Call) -> Coroutine[Any, Any, frames.Reply]:
+        """Admits the call at once, and runs it when the coroutine is driven."""
+        served = self.served[row[2]]
+        try:
+            return served.answer(served.rules.admit(row))
+        except EnvwireError as error:
+            return _refuse(row[0], error)
 
     def chores(self) -> Iterator[Coroutine[Any, Any, None]]:
         """What is to be done between calls, driven as a call is."""
@@ -85,41 +89,30 @@ class Served:
         self.pace: Pace = overlapping if forks else self.local_pace
         self.sealer = Sealer(entry.keys, entry.name, blueprint.fingerprint, recent_seals)
         engine = self._fork_engine(assignment, cache) if forks else self._local_engine(cache)
-        self._methods = Rules(blueprint, engine, self.pace, self.sealer, assignment.reveal).methods
+        self.rules = Rules(blueprint, engine, self.pace, self.sealer, assignment.reveal)
         self.answer: Answer = self._answer
         if forks:
             self.answer = functools.partial(self._answer_from_forks, asyncio.Semaphore(_FORKED_CALLS_AT_ONCE))
         elif self.spec.branching == "none":
-            self.answer = functools.partial(self._answer_once, Receipts(entry.name, self.pace))
+            self.answer = functools.partial(Receipts(entry.name, self.pace).once, self._answer)
         if self.pace.overlaps:
             self.answer = functools.partial(_on_event_loop, self.answer)
 
-    async def _answer(self, call: pb.Call) -> bytes:
-        frame = pb.StreamResponse()
-        reply = frame.replies.add()
+    async def _answer(self, call: Call) -> frames.Reply:
         try:
-            await self._methods[call.kind](call, reply)
-            reply.id = call.id
-            encoded = frame.SerializeToString()
-            if len(encoded) > limits.RESULT_BYTES:
-                most = limits.RESULT_BYTES // limits.MIB
-                raise EnvironmentFailed(f"the result has {len(encoded):,} bytes; the limit is {most} MiB")
+            return await self.rules.methods[call.kind](call)
         except failures.ProcessDied:
             raise
         except (Exception, SystemExit) as cause:
             self._runtime.failed(cause)
-            return wire.error_frame(call.id, failures.typed(self.spec.name, cause, self._reveal))
-        return encoded
+            return frames.error_reply(call.id, failures.typed(self.spec.name, cause, self._reveal))
 
-    async def _answer_once(self, receipts: Receipts, call: pb.Call) -> bytes:
-        return await receipts.once(call, lambda: self._answer(call))
-
-    async def _answer_from_forks(self, seats: asyncio.Semaphore, call: pb.Call) -> bytes:
+    async def _answer_from_forks(self, seats: asyncio.Semaphore, call: Call) -> frames.Reply:
         async with seats:  # Or a burst would start more processes than the timeout has cores for.
             for _ in range(2):
                 with contextlib.suppress(failures.ProcessDied):
                     return await self._answer(call)
-        return wire.error_frame(call.id, failures.crashed(self.spec.name, "twice"))
+        return frames.error_reply(call.id, failures.crashed(self.spec.name, "twice"))
 
     def _local_engine(self, cache: Cache) -> engines.Engine:
         blueprint, pace = self.blueprint, self.pace
@@ -139,7 +132,11 @@ class Served:
         return engines.Snapshotted(self.blueprint, self.pace, source, cache, cache.processes, cache.processes)
 
 
-async def _on_event_loop(answer: Answer, call: pb.Call) -> bytes:
+async def _refuse(call_id: int, error: EnvwireError) -> frames.Reply:
+    return frames.error_reply(call_id, error)
+
+
+async def _on_event_loop(answer: Answer, call: Call) -> frames.Reply:
     await hand_over(TO_EVENT_LOOP)
     return await answer(call)
 
