@@ -43,6 +43,8 @@ def pack(value: Any) -> bytes:
 
 def unpack(data: bytes, *, trusted: bool = True) -> Any:
     """Unless `trusted`, no module is imported for a class, and one that is not loaded gives its parts."""
+    if not data:
+        return None
     return msgpack.unpackb(
         data,
         ext_hook=_raise_trusted if trusted else _raise_untrusted,

@@ -124,8 +124,9 @@ class WorkerProcess(asyncio.Protocol):
         return self._board[link.RUNNING]
 
     @property
-    def pulse(self) -> int:
-        return self._board[link.PULSE]
+    def pulse(self) -> tuple[int, int]:
+        """Changes with any progress."""
+        return self._board[link.RUNNING], self._board[link.PULSE]
 
     def memory(self) -> int:
         try:

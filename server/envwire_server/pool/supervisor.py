@@ -59,7 +59,7 @@ class Supervisor:
         self._suspects: deque[Job] = deque()
         self._is_on_trial = False
         self._verdict: _Verdict | None = None
-        self._pulse, self._pulse_time, self._next_inspection, self._baseline = 0, 0.0, 0.0, 0
+        self._pulse, self._pulse_time, self._next_inspection, self._baseline = (0, 0), 0.0, 0.0, 0
 
     @property
     def is_free(self) -> bool:

@@ -19,7 +19,7 @@ from envwire import limits
 LOADED, LOG = -1, -2
 NOBODY = 0
 
-# The board's cells: the running ticket, a count that rises with any progress, then the withdrawn tickets.
+# The board's cells: the running ticket, a count that rises with any other progress, then the withdrawn tickets.
 RUNNING, PULSE, _WITHDRAWN = 0, 1, 2
 _WITHDRAWN_CELLS = 16_384
 BOARD_BYTES = 8 * (_WITHDRAWN + _WITHDRAWN_CELLS)

@@ -58,6 +58,7 @@ class Worker:
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
                 for first_ticket, calls in self._inbox.records:
+                    self._board[RUNNING] = NOBODY
                     # Admitting all before running any keeps each loop's code in the processor's cache.
                     for ticket, work in enumerate(list(map(stepper.answer, calls)), first_ticket):
                         self._drive(ticket, work)
@@ -71,6 +72,7 @@ class Worker:
                     stepper.cache.drop_idle()
                     self._cancel_withdrawn()
                 for chore in stepper.chores():
+                    self._board[PULSE] += 1
                     self._drive(NOBODY, chore)
                 self._receive()
         self._finish(stepper)
@@ -138,17 +140,15 @@ class Worker:
         board[RUNNING] = ticket
         try:
             while not ticket or board[withdrawal_cell(ticket)] != ticket:
-                board[PULSE] += 1
                 request = work.send(None)
                 if request is TO_EVENT_LOOP:
                     return self._start_task(ticket, work)
                 if request is not TURN_IS_OVER or self._count_paused_turns() < _MOST_PAUSED_TURNS:
                     return self._paused.append((ticket, work, request))
+                board[PULSE] += 1
             work.close()
         except StopIteration as finished:
             reply = finished.value
-        finally:
-            board[RUNNING] = NOBODY
         return self._send(ticket, reply) if ticket else None
 
     def _count_paused_turns(self) -> int:
@@ -170,6 +170,7 @@ class Worker:
 
     def _receive(self) -> None:
         """Wait for calls, unless there is other work."""
+        self._board[RUNNING] = NOBODY
         self._board[PULSE] += 1
         wait = 0.0 if self._paused else _IDLE_SECONDS
         if "_loop" in vars(self):

@@ -12,7 +12,6 @@ from envwire_server.worker.seal import Position
 Outcome = tuple[str, bytes, int, str, bytes]
 """The last columns of a reply: text, rewards, flags, info and details."""
 
-_NOTHING = values.pack(None)
 _pack_row = msgpack.Packer().pack
 
 
@@ -48,7 +47,7 @@ def record(answer: Any, at: Position, live: LiveEnvironment | None = None) -> Ou
         digest = live.digest()
         inner = None if digest is None else pack("digest()", digest)
         at.results = xxh3_128_digest(_pack_row((at.results, inner, text, rewards, flags, details)))
-    at.hidden = _NOTHING if answer.hidden is None else pack("hidden", answer.hidden)
+    at.hidden = b"" if answer.hidden is None else pack("hidden", answer.hidden)
     return text, rewards, flags, info, details
 
 

@@ -49,6 +49,7 @@ class Position:
     history_bytes: int = 0
     ended: bool = False
     hidden: bytes = b""
+    """Packed, and empty for None."""
 
     @classmethod
     def first(cls, fingerprint: bytes, episode_id: str, task: int, seed: int) -> Position:
@@ -81,7 +82,7 @@ class Sealer:
         self._pack = msgpack.Packer().pack
 
     def seal(self, at: Position) -> bytes:
-        plaintext = self._pack((_fields_of(at), _PADDINGS[len(at.hidden) % _BLOCK_BYTES]))
+        plaintext = self._pack((_fields_of(at), _PADDINGS[len(at.hidden) % _BLOCK_BYTES] if at.hidden else b""))
         # The hash repeats only where the same state is made again, and GCM-SIV is built to bear that.
         nonce = at.actions[:_NONCE_BYTES]
         seal = self._header + nonce + self._cipher.encrypt(nonce, plaintext, self._header)
