@@ -73,7 +73,7 @@ class Countdown(Environment[int]):
     num_tasks = 10
     signals = ("reward",)
 
-    def __init__(self, start=3, max_steps=None):
+    def __init__(self, start: int = 3, max_steps=None):
         self.start, self.max_steps = start, max_steps
 
     def reset(self, task, seed):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Coroutine
 from typing import Any
@@ -21,6 +22,7 @@ from envwire_server.worker.stepper import Stepper
 
 class InlineWorker:
     may_fork = False  # The caller's process may have threads and a GPU, so `fork` replays instead.
+    _loop_owner = 0
 
     def __init__(self, id: str, options: dict[str, Any]) -> None:
         (pool,) = load_config([id], options=options, reveal=True, timeout=float("inf")).pools
@@ -41,9 +43,7 @@ class InlineWorker:
             for chore in self._stepper.chores():
                 self._drive(chore)
         cause, self._cause = self._cause, None
-        return msgpack.unpackb(
-            msgpack.packb(reply), use_list=False
-        ), cause  # With the types that a worker's pipe gives.
+        return msgpack.unpackb(msgpack.packb(reply, default=self._stepper.seal), use_list=False), cause
 
     def reveal(self, seal: bytes) -> Any:
         return values.unpack(self._served.sealer.open(seal).hidden)
@@ -55,6 +55,9 @@ class InlineWorker:
             self._loop.call_soon_threadsafe(self._loop.stop)
 
     def run_async(self, work: Coroutine[Any, Any, Any]) -> Any:
+        if self._loop_owner != os.getpid():  # A fork keeps the loop but not its thread.
+            self._loop_owner = os.getpid()
+            vars(self).pop("_loop", None)
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def announce(self) -> Scope:

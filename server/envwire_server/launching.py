@@ -1,9 +1,44 @@
-"""Starts one of the server's own modules in a new interpreter."""
+"""Starts the server's own modules in new interpreters, and prepares those that run environments."""
 
+import contextlib
+import fcntl
+import os
+import resource
+import signal
 import sys
+
+_SECRETS = ("ENVWIRE_KEY", "ENVWIRE_TOKEN")
+_DEFAULTS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def python_command(module: str, *arguments: str) -> list[str]:
     """Unlike `-m`, this keeps the working directory off the path, where a user's random.py would break us."""
     program = f"import sys; sys.path = list(filter(None, sys.path)); from {module} import main; main()"
     return [sys.executable, "-c", program, *arguments]
+
+
+def callers_path() -> dict[str, str]:
+    """The variable that lets a new interpreter import what this one can."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))}
+
+
+def worker_variables() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    return _DEFAULTS | inherited | {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+
+
+def become_worker() -> list[int]:
+    """In the new process, whose arguments are descriptors. The last is a lifeline; this returns the others."""
+    *descriptors, lifeline = map(int, sys.argv[1:])
+    del sys.argv[1:]
+    for descriptor in (*descriptors, lifeline):
+        os.set_inheritable(descriptor, False)
+    if sys.platform == "linux":  # The kernel kills this group when the parent's end closes, whatever holds the GIL.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would hold keys and answers.
+    return descriptors

@@ -15,7 +15,7 @@ import uvloop  # noqa: F401 (a missing extra should be reported here, not by the
 
 from envwire import EnvwireError, InvalidRequest, Unavailable, values, wire
 from envwire.v1 import envwire_pb2 as pb
-from envwire_server.launching import python_command
+from envwire_server.launching import callers_path, python_command
 
 _READY = b"ready"
 _MOST_WORKERS = 4
@@ -58,7 +58,7 @@ class PrivateServer:
             shutil.rmtree(self._folder, ignore_errors=True)
             os.mkdir(self._folder, mode=0o700)
         self._folder = self._folder or tempfile.mkdtemp(prefix="envwire-")
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))}
+        environment = os.environ | callers_path()
         environment.pop("ENVWIRE_TOKEN", None)  # The folder's mode keeps others out.
         self._process = subprocess.Popen(
             python_command(__name__, str(self._owner), self._folder),

@@ -13,7 +13,6 @@ import itertools
 import logging
 import logging.handlers
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -31,13 +30,11 @@ from envwire import Action, EnvironmentFailed, InvalidRequest, StepTimeout, fram
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import load_config
 from envwire_server.inline import InlineWorker
-from envwire_server.launching import python_command
-from envwire_server.pool.process import _environment
+from envwire_server.launching import become_worker, callers_path, python_command, worker_variables
 from envwire_server.worker import failures
 from envwire_server.worker.assignment import Assignment
 from envwire_server.worker.cache import private_memory
 from envwire_server.worker.instances import LocalInstance, LocalSource
-from envwire_server.worker.main import _die_with_gateway
 
 _TICK_SECONDS = 0.05
 _CLOSE_SECONDS = 2.0
@@ -69,7 +66,7 @@ class ProbeProcess:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=descriptors,
-                env=_environment() | {"PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))},
+                env=worker_variables() | callers_path(),
                 start_new_session=True,
             )
 
@@ -244,12 +241,7 @@ def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def main() -> None:
-    descriptor, lifeline = descriptors = [int(argument) for argument in sys.argv[1:]]
-    del sys.argv[1:]
-    for inherited in descriptors:
-        os.set_inheritable(inherited, False)
-    _die_with_gateway(lifeline)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    (descriptor,) = become_worker()
     connection, probe = Connection(descriptor), None
     while True:
         request = values.unpack(connection.recv_bytes())

@@ -210,7 +210,7 @@ GOOD = {"question": "q", "answer": MARKER}
         ("a.csv", CSV, {"split": "test"}, "leave them out"),
         ("a.csv", CSV, {"grading_budget": 0}, "grading_budget"),
         ("a.csv", CSV, {"answer_format": "roman"}, "answer_format must be 'letter'"),
-        ("a.csv", CSV, {"strict": "no"}, "strict must be bool"),
+        ("a.csv", CSV, {"strict": "no"}, "'strict' must be of type bool"),
         ("a.csv", CSV, {"question_column": "answer"}, "part of the question"),
         ("a.jsonl", jsonl(GOOD), {"answer_column": "gold"}, "no answer column named 'gold'"),
         ("a.jsonl", jsonl(GOOD) + jsonl(GOOD)[:-2], {}, "line 2, column .*: invalid JSON"),

@@ -202,6 +202,7 @@ async def test_inline_works_inside_a_running_loop():
         (sample("Missing"), {}, "no class 'Missing'"),
         (sample("Board"), {"cells": 1, "moves": 2}, "must subclass"),
         (sample("Countdown"), {"strat": 1}, "unknown option 'strat'. Did you mean 'start'"),
+        (sample("Countdown"), {"start": "3"}, "must be of type int"),
         (sample("NeedsFile"), {}, "'path' is required"),
         (sample("Walk"), {"branching": "clone"}, "unknown branching"),
     ],

@@ -94,6 +94,21 @@ async def test_a_slow_call_holds_back_neither_finished_nor_movable_ones(tmp_path
         server.kill()
 
 
+async def test_replies_that_wait_in_a_worker_are_neither_lost_nor_held_again_after_a_slow_call():
+    with serve(catalogue=CATALOGUE, workers=1) as server:
+        async with AsyncClient(server.address) as client:
+            env = await client.env("pure")
+            state = await env.reset()
+            await env.step_many([(state, "")] * 2000)
+            results = await env.step_many([(state, text) for text in ("", "", "segfault", "")])
+            assert [type(result) is WorkerCrashed for result in results] == [False, False, True, False]
+            await env.step_many([(state, "")] * 2000 + [(state, "sleep 0.05")])
+            quick, slow = (asyncio.create_task(env.step(state, text)) for text in ("", "sleep"))
+            assert ((await quick).next_state.observation.text, slow.done()) == ("8 left", False)
+            slow.cancel()
+        server.kill()
+
+
 def test_a_crash_is_tried_once_more(tmp_path):
     journal = tmp_path / "journal"
     with serve(catalogue=catalogue_of(quiz=("Walk", {"journal": str(journal), "length": 1})), workers=1) as server:

@@ -1,9 +1,8 @@
 import pytest
 
 import envwire
-from envwire import Action, Client, EnvironmentFailed, InvalidRequest, ToolCall, limits
+from envwire import Action, Client, EnvironmentFailed, InvalidRequest, ToolCall, frames, limits
 from envwire.transport.requests import Step
-from envwire.v1 import envwire_pb2 as pb
 from tests.support import catalogue_of, eventually, sample, serve
 
 MIB = 2**20
@@ -52,8 +51,7 @@ def test_a_full_history_replays_and_grows_no_further(client):
 
 def test_an_episode_has_a_most_steps_and_a_step_does_not_grow():
     def wire_bytes(state):
-        Step(env.spec, state, "").write(call := pb.Call())
-        return call.ByteSize()
+        return len(frames.write_calls([Step(env.spec, state, "").write()]))
 
     with envwire.make(sample("Counter"), runtime="inline") as env:
         state = start = env.reset()

@@ -11,7 +11,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-from envwire import AsyncClient, Client, InvalidRequest, Unauthenticated
+from envwire import AsyncClient, Client, InvalidRequest, Unauthenticated, frames
 from envwire.v1 import envwire_pb2 as pb
 from envwire.v1.envwire_pb2_grpc import EnvironmentServiceStub
 from tests.environments import GOLD, walk_alone
@@ -94,24 +94,38 @@ async def test_a_burst_of_unary_calls_succeeds(server):
 
 
 def test_each_call_on_a_stream_has_its_own_reply(channel):
-    calls = [pb.Call(id=id, kind="CALL_KIND_RESET", environment=QUIZ, episode_id="e") for id in range(4)]
-    calls[1].kind, calls[2].environment, calls[3].episode_id = 99, "unknown", ""
-    hello, *frames = EnvironmentServiceStub(channel).Stream(iter([pb.StreamRequest(calls=calls)]))
-    texts = {reply.id: reply.text or reply.error.kind for frame in frames for reply in frame.replies}
+    calls = pb.StreamRequest(
+        ids=range(5),
+        kinds=[pb.CALL_KIND_RESET, 99, *[pb.CALL_KIND_RESET] * 3],
+        environments=[QUIZ, QUIZ, "unknown", QUIZ, QUIZ],
+        episode_ids=["e", "e", "e", "", "e"],
+        tasks=[0] * 5,
+        seeds=[0] * 5,
+        hiddens=[b""] * 5,
+        texts=[""] * 5,
+        details=[b""] * 4 + [b"\xff"],
+    )
+    hello, *responses = EnvironmentServiceStub(channel).Stream(iter([calls]))
+    replies = {id: rest for each in responses for id, *rest in zip(each.ids, each.flags, each.texts, strict=True)}
     assert hello == pb.StreamResponse()
-    assert texts == {0: "What is the code?"} | dict.fromkeys([1, 2, 3], pb.ERROR_KIND_INVALID_REQUEST)
+    assert replies == {0: [0, "What is the code?"]} | {id: [pb.REPLY_FLAG_ERROR, ""] for id in range(1, 5)}
+
+
+def test_uneven_columns_end_the_stream(channel):
+    with pytest.raises(grpc.RpcError, match="columns of equal length"):
+        list(EnvironmentServiceStub(channel).Stream(iter([pb.StreamRequest(ids=[1])])))
 
 
 def test_ground_truth_is_in_no_byte_that_is_sent_or_logged(server, channel):
     stub = EnvironmentServiceStub(channel)
     reset = stub.Reset(pb.ResetRequest(environment=QUIZ))
     actions = ["wrong", "raise", "exit", "print 1", "segfault"]
-    state = {"environment": QUIZ, "hidden": reset.state.hidden}
-    calls = [pb.Call(id=id, kind="CALL_KIND_STEP", text=text, **state) for id, text in enumerate(actions)]
-    calls += [pb.Call(id=8, kind="CALL_KIND_REVEAL", **state), pb.Call(id=9, kind="CALL_KIND_LIST_ENVIRONMENTS")]
-    frames = list(stub.Stream(iter([pb.StreamRequest(calls=calls)])))
-    sent = b"".join(message.SerializeToString() for message in [reset, *frames])
-    assert sum(len(frame.replies) for frame in frames) == len(calls)
+    kinds = [pb.CALL_KIND_STEP] * len(actions) + [pb.CALL_KIND_REVEAL, pb.CALL_KIND_LIST_ENVIRONMENTS]
+    texts, seal = [*actions, "", ""], reset.state.hidden
+    calls = [(id, kind, QUIZ, "", 0, 0, seal, texts[id], b"") for id, kind in enumerate(kinds)]
+    responses = list(stub.Stream(iter([pb.StreamRequest.FromString(frames.write_calls(calls))])))
+    sent = b"".join(message.SerializeToString() for message in [reset, *responses])
+    assert sum(len(response.ids) for response in responses) == len(calls)
     assert b"raised ValueError (at environments.py:" in sent
     assert "raised ValueError" in server.log()
     assert GOLD.encode() not in sent

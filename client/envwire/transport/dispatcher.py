@@ -13,7 +13,8 @@ from envwire import frames, limits, wire
 from envwire.errors import EnvwireError, HistoryNeeded, Unavailable
 from envwire.transport.requests import Request, Waiter
 
-_FRAME_CALLS = 128  # Small enough that client, gateway and workers each have a frame to work on.
+_FRAMES_IN_FLIGHT = 3  # So that client, gateway and workers each have one to work on.
+_FEWEST_FRAME_CALLS, _MOST_FRAME_CALLS = 64, 256
 _FRAME_BYTES = limits.MIB
 _BUSY_CALLS, _LINGER_SECONDS = 8, 0.002
 _WINDOW_CALLS = 16_384  # Past the window, calls wait here unencoded: overload slows the caller down.
@@ -85,7 +86,7 @@ class Dispatcher:
 
     def linger(self, lane: Lane) -> float:
         """Seconds to wait for more calls. A message costs as much as ten steps, so a busy lane sends few."""
-        if len(lane.sent) < _BUSY_CALLS or not 0 < len(lane.queued) < min(len(lane.sent), _FRAME_CALLS // 2):
+        if len(lane.sent) < _BUSY_CALLS or not 0 < len(lane.queued) < min(len(lane.sent), _FEWEST_FRAME_CALLS // 2):
             return 0.0
         return max(lane.last_frame + _LINGER_SECONDS - time.monotonic(), 0.0)
 
@@ -94,7 +95,8 @@ class Dispatcher:
             return None
         lane.last_frame = time.monotonic()
         queued, sent, calls = lane.queued, lane.sent, []
-        most_calls = min(len(sent) + _FRAME_CALLS, _WINDOW_CALLS)
+        frame_calls = min(max(lane.load // _FRAMES_IN_FLIGHT, _FEWEST_FRAME_CALLS), _MOST_FRAME_CALLS)
+        most_calls = min(len(sent) + frame_calls, _WINDOW_CALLS)
         most_bytes = min(lane.sent_bytes + _FRAME_BYTES, _WINDOW_BYTES)
         while queued and len(sent) < most_calls and lane.sent_bytes < most_bytes:
             request = queued.popleft()

@@ -125,7 +125,7 @@ class StateRequest(Request):
         if not isinstance(state, State):
             raise InvalidRequest(f"expected a State, as from reset() or next_state, not {type(state).__name__}")
         self.spec, self.state = spec, state
-        self.seal = seal = state.seal
+        self.seal = seal = state.inline_seal or state.hidden
         if type(seal) is not bytes or len(seal) > limits.RESULT_BYTES:
             raise InvalidState("the state's `hidden` was changed; pass a state back as you got it")
         self.size = len(seal)

@@ -44,6 +44,10 @@ class Router:
         pool.place(job)
         return job
 
+    def cancel(self, job: Job) -> None:
+        job.cancel()
+        self.routes[job.traits.name].pool.withdraw_cancelled()
+
     def dispatch(self) -> None:
         for pool in self._pools:
             pool.dispatch()

@@ -43,7 +43,7 @@ class Stream:
         finally:
             self._reader.cancel()
             for job, _ in self._jobs.values():
-                job.cancel()
+                self._router.cancel(job)
 
     def drain(self) -> None:
         self._reader.cancel()
@@ -91,7 +91,7 @@ class Stream:
         for call_id in cancelled_ids:
             if call_id in self._jobs:
                 cancelled, _ = self._jobs[call_id]
-                cancelled.cancel()
+                self._router.cancel(cancelled)
                 self.deliver(cancelled, None)
         self._router.dispatch()
 

@@ -112,7 +112,7 @@ class _Caller:
         try:
             return await self._reply
         except asyncio.CancelledError:
-            job.cancel()
+            router.cancel(job)
             raise
 
     def deliver(self, job: Job, reply: frames.Reply) -> None:

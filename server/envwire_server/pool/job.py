@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from envwire import EnvwireError, frames
 from envwire.v1 import envwire_pb2 as pb
-
-if TYPE_CHECKING:
-    from envwire_server.pool.process import WorkerProcess
 
 _NO_CALL: frames.Call = (0, 0, "", "", 0, 0, b"", "", b"")
 _RESENT = pb.CallDetails(resent=True).SerializeToString()  # Appending this to a call's details sets the field.
@@ -32,29 +29,22 @@ class Caller(Protocol):
 
 
 class Job:
-    __slots__ = ("blame", "call", "caller", "episode", "id", "process", "size", "ticket", "traits")
+    blame = 0.0
+    """How many lost workers are held against it."""
 
     def __init__(self, call: frames.Call, caller: Caller | None, traits: Traits, episode: int | None) -> None:
         self.id, _, _, _, _, _, hidden, text, details = self.call = call
         self.size, self.traits = len(hidden) + len(text) + len(details), traits
-        self.caller = caller  # None once it is answered or cancelled.
+        self.caller = caller  # None once it is cancelled.
         self.episode = episode  # A hash that picks the worker, or None where any will do.
-        self.process: WorkerProcess | None = None
-        self.ticket, self.blame = 0, 0.0  # It has the blame for this many lost workers.
-
-    def answer(self, reply: frames.Reply) -> None:
-        caller, self.caller = self.caller, None
-        if caller is not None:
-            caller.deliver(self, reply)
 
     def fail(self, error: EnvwireError) -> None:
-        self.answer(frames.error_reply(self.id, error))
+        if self.caller is not None:
+            self.caller.deliver(self, frames.error_reply(self.id, error))
 
     def cancel(self) -> None:
+        """Pools skip it from now on. `Pool.withdraw_cancelled` tells a worker that has it already."""
         self.caller, self.call = None, _NO_CALL
-        # A call with side effects runs to its end, so that a retry finds its result.
-        if self.process is not None and not self.traits.runs_once:
-            self.process.withdraw(self.ticket)
 
     def mark_resent(self) -> None:
         self.call = (*self.call[:-1], self.call[-1] + _RESENT)

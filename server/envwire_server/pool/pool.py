@@ -25,6 +25,7 @@ class Pool:
         self._loop = asyncio.get_running_loop()
         self._tasks: list[asyncio.Task[None]] = []
         self._tick: asyncio.TimerHandle | None = None
+        self._has_cancelled = False
         self._seen_running: dict[Supervisor, int] = {}
 
     @property
@@ -69,6 +70,10 @@ class Pool:
         if self._tick is None:
             self._tick = self._loop.call_later(_TICK_SECONDS, self._on_tick)
 
+    def withdraw_cancelled(self) -> None:
+        """Soon, and once for all the jobs that are cancelled together."""
+        self._has_cancelled = True
+
     def _share_out(self) -> None:
         free = [worker for worker in self._workers if worker.is_free]
         while free and self._shared:
@@ -81,21 +86,22 @@ class Pool:
     def _on_tick(self) -> None:
         self._tick, now = None, time.monotonic()
         busy = [worker for worker in self._workers if worker.process and worker.process.jobs]
+        has_cancelled, self._has_cancelled = self._has_cancelled, False
         for worker in busy:
+            if has_cancelled and worker.process:
+                worker.process.withdraw_cancelled()
             worker.inspect(now)
         if busy:
             self._relieve_stalled(busy)
             self.dispatch()
 
     def _relieve_stalled(self, busy: list[Supervisor]) -> None:
-        """Where a call has run for a whole tick, move half of the movable calls behind it to idle workers."""
+        """Where a call has run for a whole tick, move half of the movable calls beside it to idle workers."""
         seen, self._seen_running = self._seen_running, {w: w.process.running for w in busy if w.process}
         if self._shared or not any(worker.is_free for worker in self._workers):
             return
         for worker, running in self._seen_running.items():
             process = worker.process
             if process is not None and running and running == seen.get(worker):
-                behind = [job for ticket, job in process.jobs.items() if ticket > running and job.episode is None]
-                for job in behind[len(behind) // 2 :]:
-                    process.take_back(job)
-                    self._shared.append(job)
+                movable = [ticket for ticket, job in process.jobs.items() if job.episode is None and ticket != running]
+                self._shared.extend(map(process.take_back, movable[len(movable) // 2 :]))

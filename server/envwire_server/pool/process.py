@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import fcntl
+import itertools
 import os
 import signal
 import socket
@@ -17,16 +18,14 @@ from typing import Any
 import msgpack
 import psutil
 
-from envwire import values
-from envwire_server.launching import python_command
+from envwire import EnvironmentFailed, values
+from envwire_server.launching import python_command, worker_variables
 from envwire_server.pool.job import Job
 from envwire_server.pool.output import Output
 from envwire_server.worker import link
 from envwire_server.worker.assignment import Assignment
 from envwire_server.worker.cache import private_memory
 
-_SECRETS = ("ENVWIRE_KEY", "ENVWIRE_TOKEN")
-_DEFAULTS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 _PRINT_BYTES, _TAIL_BYTES = 65_536, 1000
 _PRINT_PAUSE_SECONDS = 0.01
 
@@ -41,7 +40,7 @@ class WorkerProcess(asyncio.Protocol):
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.jobs: dict[int, Job] = {}
         """Those that it was sent and has not answered, by ticket."""
-        self.blocking_jobs = 0
+        self._overlapping: set[int] = set()
         self.tail = b""
         """The last that it printed while loading."""
         self._next_ticket = 1
@@ -69,7 +68,7 @@ class WorkerProcess(asyncio.Protocol):
                 stdout=their_prints,
                 stderr=their_prints,
                 pass_fds=descriptors,
-                env=_environment(),
+                env=worker_variables(),
                 start_new_session=True,
             )
         for descriptor in (their_pipe, their_prints, their_lifeline):
@@ -83,23 +82,23 @@ class WorkerProcess(asyncio.Protocol):
 
     def send(self, jobs: Sequence[Job]) -> None:
         assert self._transport is not None
-        first = self._next_ticket
-        for job in jobs:
-            job.process, job.ticket = self, self._next_ticket
-            self.jobs[job.ticket] = job
-            self.blocking_jobs += not job.traits.overlaps
-            self._next_ticket += 1
+        first, self._next_ticket = self._next_ticket, self._next_ticket + len(jobs)
+        self.jobs.update(enumerate(jobs, first))
+        self._overlapping.update([ticket for ticket, job in enumerate(jobs, first) if job.traits.overlaps])
         if not self._transport.is_closing():
             self._transport.write(msgpack.packb((first, [job.call for job in jobs])))
 
-    def withdraw(self, ticket: int) -> None:
-        """Ask the worker to skip a call. It still answers the ticket, with or without a reply."""
-        self._board[link.withdrawal_cell(ticket)] = ticket
+    def withdraw_cancelled(self) -> None:
+        """Ask the worker to skip them. One with side effects runs to its end, so that a retry finds its result."""
+        for ticket, job in self.jobs.items():
+            if job.caller is None and not job.traits.runs_once:
+                self._board[link.withdrawal_cell(ticket)] = ticket
 
-    def take_back(self, job: Job) -> None:
-        """Withdraw a call that is harmless to run twice, to send it elsewhere."""
-        self.withdraw(job.ticket)
-        self.jobs[job.ticket], job.process = job.placeholder(), None
+    def take_back(self, ticket: int) -> Job:
+        """Withdraw a call that is harmless to run twice. The worker still answers its ticket, if only with None."""
+        job = self.jobs[ticket]
+        self.jobs[ticket], self._board[link.withdrawal_cell(ticket)] = job.placeholder(), ticket
+        return job
 
     def collect(self) -> bool:
         """Deliver the replies that are in the pipe. Returns whether it held anything."""
@@ -107,17 +106,24 @@ class WorkerProcess(asyncio.Protocol):
             has_read = self._inbox.read()
         except BlockingIOError:
             return False
-        for ticket, payload in self._inbox.records:
+        for ticket, payload in itertools.chain.from_iterable(self._inbox.records):
             if ticket > 0:
                 job = self.jobs.pop(ticket)
-                self.blocking_jobs -= not job.traits.overlaps
-                if payload is not None:
-                    job.answer(payload)
+                if self._overlapping:
+                    self._overlapping.discard(ticket)
+                if payload is None:
+                    job.fail(EnvironmentFailed(f"{job.traits.name!r} cancelled a task that was not its own"))
+                elif job.caller is not None:
+                    job.caller.deliver(job, payload)
             elif ticket == link.LOG:
                 self._output.logged(payload)
             else:
                 self.loaded.set_result(payload)
         return has_read
+
+    @property
+    def is_occupied(self) -> bool:
+        return len(self.jobs) > len(self._overlapping)
 
     @property
     def running(self) -> int:
@@ -198,8 +204,3 @@ class WorkerProcess(asyncio.Protocol):
         elif data:
             self.tail = (self.tail + data)[-_TAIL_BYTES:]
         return bool(data)
-
-
-def _environment() -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in _SECRETS}
-    return _DEFAULTS | inherited | {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}

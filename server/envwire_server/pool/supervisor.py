@@ -64,7 +64,7 @@ class Supervisor:
     @property
     def is_free(self) -> bool:
         process = self.process
-        return process is not None and not process.blocking_jobs and not self._suspects and not self._is_on_trial
+        return process is not None and not process.is_occupied and not self._suspects and not self._is_on_trial
 
     async def run(self, started: asyncio.Future[None]) -> None:
         """Until cancelled. If the first start fails, `started` gets the reason and there is no second."""
@@ -200,7 +200,6 @@ class Supervisor:
         running = process.jobs.get(verdict.ticket)
         self._output.logged(f"a worker is restarted: {verdict.error_for(running.traits.name) if running else ending}")
         for job in process.jobs.values():
-            job.process = None
             # With no call on the thread, a task that one of the overlapping calls began may be the cause.
             is_suspect = job is running or (running is None and job.traits.overlaps)
             # Where no call is to blame, each takes a little, so that none is sent again for ever.

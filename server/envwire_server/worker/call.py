@@ -12,6 +12,9 @@ STARTS = frozenset({pb.CALL_KIND_RESET, pb.CALL_KIND_SCORE})
 """The kinds that start an episode."""
 _NO_DETAILS = pb.CallDetails()
 
+Draft = tuple[int, int, bytes | Position, str, bytes, int, str, bytes]
+"""A reply that may hold a position where its seal belongs. It is sealed as it is packed."""
+
 
 class Call:
     __slots__ = ("action", "at", "details", "id", "kind", "row", "to")

@@ -1,8 +1,8 @@
 """How a gateway and a worker talk.
 
 - A socket carries batches of calls to the worker, each call under a ticket, and a bell back.
-- A pipe carries each reply as soon as it exists. The gateway does not wake for it: it reads the pipe when the
-  bell ends a batch, and on a timer. So replies travel in bulk, yet a slow or fatal call holds none back.
+- A pipe carries lists of (ticket, reply) as they are finished. The gateway does not wake for them: it reads the
+  pipe when the bell ends a batch, and on a timer. So replies travel in bulk, yet need not wait for a slow call.
 - A shared board says which call is running, even while that call holds the GIL.
 """
 

@@ -101,6 +101,9 @@ def _check_options(factory: Callable[..., Any], options: dict[str, Any]) -> set[
     for name in options:
         if name not in named and not takes_any:
             raise hints.unknown("option", name, named)
+        expected = getattr(named[name].annotation, "__name__", named[name].annotation) if name in named else None
+        if isinstance(options[name], str) and expected in ("bool", "int", "float"):  # "no" would count as true.
+            raise InvalidRequest(f"the option {name!r} must be of type {expected}, not the text {options[name]!r}")
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in options:
             raise InvalidRequest(f"the option {name!r} is required")

@@ -5,14 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import fcntl
 import functools
 import gc
 import logging
 import os
-import resource
 import select
-import signal
 import sys
 import threading
 import time
@@ -20,11 +17,11 @@ from collections import deque
 from collections.abc import Coroutine, Iterator
 from typing import Any
 
-import msgpack
-
 from envwire import EnvwireError, values, wire
+from envwire_server.launching import become_worker
 from envwire_server.worker import failures, link
 from envwire_server.worker.link import NOBODY, PULSE, RUNNING, withdrawal_cell
+from envwire_server.worker.outbox import Outbox
 from envwire_server.worker.pace import TO_EVENT_LOOP, TURN_IS_OVER
 from envwire_server.worker.stepper import Stepper
 
@@ -44,10 +41,10 @@ class Worker:
         self._socket, self._pipe, self._board = socket, pipe, link.open_board(board)
         self._poller = select.poll()
         self._poller.register(socket, select.POLLIN)
-        self._inbox, self._pack = link.Inbox(socket), msgpack.Packer().pack
+        self._inbox, self._outbox = link.Inbox(socket), Outbox(pipe, socket)
         self._paused: deque[tuple[int, Work, object]] = deque()
         self._tasks: dict[asyncio.Task[Any], int] = {}
-        self._has_news = False
+        self._may_wait = False
         self._detached = False
 
     def serve(self) -> None:
@@ -59,14 +56,15 @@ class Worker:
             while True:
                 for first_ticket, calls in self._inbox.records:
                     self._board[RUNNING] = NOBODY
+                    self._outbox.begin_batch()
                     # Admitting all before running any keeps each loop's code in the processor's cache.
                     for ticket, work in enumerate(list(map(stepper.answer, calls)), first_ticket):
                         self._drive(ticket, work)
-                    self._ring()
+                    self._outbox.ring()
                 if self._paused:
                     ticket, work, _ = self._paused.popleft()
                     self._drive(ticket, work)
-                    self._ring()
+                    self._outbox.ring()
                 if time.monotonic() > next_sweep:
                     next_sweep = time.monotonic() + _IDLE_SECONDS
                     stepper.cache.drop_idle()
@@ -104,7 +102,7 @@ class Worker:
         if self._detached or threading.current_thread() is not threading.main_thread():
             print(text, file=sys.stderr)
         else:
-            self._send(link.LOG, wire.valid_text(text))
+            self._outbox.add(link.LOG, wire.valid_text(text))
 
     @functools.cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -116,9 +114,12 @@ class Worker:
         try:
             stepper = Stepper(values.unpack(assignment), self)
         except EnvwireError as error:
-            self._send(link.LOADED, [wire.write_error(error).SerializeToString(), []])
-            self._ring()
+            self._outbox.add(link.LOADED, [wire.write_error(error).SerializeToString(), []])
+            self._outbox.ring()
             return None
+        self._outbox.seal_with(stepper.seal)
+        # A reply that waits is lost in a crash, and its call is then run again.
+        self._may_wait = all(served.spec.branching != "none" for served in stepper.served.values())
         gc.freeze()  # Libraries and data are here to stay, so collections need not walk them.
         gc.set_threshold(_YOUNG_OBJECTS)
         stepper.cache.watch_memory()
@@ -130,8 +131,8 @@ class Worker:
             ]
             for served in stepper.served.values()
         ]
-        self._send(link.LOADED, [None, loaded])
-        self._ring()
+        self._outbox.add(link.LOADED, [None, loaded])
+        self._outbox.ring()
         return stepper
 
     def _drive(self, ticket: int, work: Work) -> None:
@@ -149,7 +150,7 @@ class Worker:
             work.close()
         except StopIteration as finished:
             reply = finished.value
-        return self._send(ticket, reply) if ticket else None
+        return self._outbox.add(ticket, reply, may_wait=self._may_wait) if ticket else None
 
     def _count_paused_turns(self) -> int:
         return sum(request is TURN_IS_OVER for _, _, request in self._paused)
@@ -165,7 +166,7 @@ class Worker:
         if ticket := self._tasks.pop(task):
             if not task.cancelled() and task.exception():
                 os.abort()  # A fault of ours. Asyncio would only log it, and the call would never end.
-            self._send(ticket, None if task.cancelled() else task.result())
+            self._outbox.add(ticket, None if task.cancelled() else task.result())
             self._loop.stop()  # After the tasks that are ready now, so that one bell serves them all.
 
     def _receive(self) -> None:
@@ -184,7 +185,7 @@ class Worker:
         timer = self._loop.call_later(seconds, self._loop.stop)
         self._loop.run_forever()
         timer.cancel()
-        self._ring()
+        self._outbox.ring()
 
     def _cancel_withdrawn(self) -> None:
         for task, ticket in self._tasks.items():
@@ -194,25 +195,6 @@ class Worker:
     def _read_socket(self) -> None:
         if not self._inbox.read():
             raise EOFError
-
-    def _send(self, ticket: int, payload: object) -> None:
-        record = self._pack((ticket, payload))
-        while True:
-            self._has_news = True
-            try:
-                written = os.write(self._pipe, record)
-            except BlockingIOError:
-                written = 0
-            if written == len(record):
-                return
-            record = memoryview(record)[written:]
-            self._ring()
-            select.select([], [self._pipe], [])
-
-    def _ring(self) -> None:
-        if self._has_news:
-            self._has_news = False
-            os.write(self._socket, b"\0")
 
     def _finish(self, stepper: Stepper) -> None:
         for _, work, _ in self._paused:
@@ -243,27 +225,11 @@ class _ToGateway(logging.Handler):
 
 
 def main() -> None:
-    socket, pipe, board, lifeline = descriptors = [int(argument) for argument in sys.argv[1:]]
-    del sys.argv[1:]
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
+    socket, pipe, board = become_worker()
     os.set_blocking(pipe, False)
-    _die_with_gateway(lifeline)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would hold keys and answers.
     worker = Worker(socket, pipe, board)
     failures.log.addHandler(_ToGateway(worker))
     failures.log.propagate = False
     worker.serve()
     sys.stdout.flush()
     os._exit(0)  # Threads that an environment left running must not hold the process.
-
-
-def _die_with_gateway(lifeline: int) -> None:
-    """Have Linux kill this process group when the gateway's end of the pipe closes, whatever holds the GIL."""
-    if sys.platform == "linux":
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)

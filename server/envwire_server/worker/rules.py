@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from envwire import InvalidRequest, InvalidState, frames, limits, wire
 from envwire.v1 import envwire_pb2 as pb
-from envwire_server.worker.call import STARTS, Call
+from envwire_server.worker.call import STARTS, Call, Draft
 from envwire_server.worker.engines import Engine
 from envwire_server.worker.loading import Blueprint
 from envwire_server.worker.pace import Pace
@@ -25,7 +25,7 @@ class Rules:
     def __init__(self, blueprint: Blueprint, engine: Engine, pace: Pace, sealer: Sealer, reveal: bool) -> None:
         self._spec, self._fingerprint = blueprint.spec, blueprint.fingerprint
         self._engine, self._pace, self._sealer, self._may_reveal = engine, pace, sealer, reveal
-        self.methods: dict[int, Callable[[Call], Awaitable[frames.Reply]]] = {
+        self.methods: dict[int, Callable[[Call], Awaitable[Draft]]] = {
             pb.CALL_KIND_RESET: self._reset,
             pb.CALL_KIND_STEP: self._step,
             pb.CALL_KIND_SCORE: self._score,
@@ -51,19 +51,19 @@ class Rules:
             call.action = wire.read_action(text, tool_calls)
         return call
 
-    async def _reset(self, call: Call) -> frames.Reply:
+    async def _reset(self, call: Call) -> Draft:
         text, rewards, flags, info, details = await self._engine.reset(call.at)
-        return call.id, 0, self._sealer.seal(call.at), text, rewards, flags, info, details
+        return call.id, 0, call.at, text, rewards, flags, info, details
 
-    async def _step(self, call: Call) -> frames.Reply:
+    async def _step(self, call: Call) -> Draft:
         text, rewards, flags, info, details = await self._engine.step(call)
         to = call.to
         if to.step == self._spec.max_steps and not to.ended:
             flags, to.ended = flags | pb.REPLY_FLAG_TRUNCATED, True
             self._engine.release(to)
-        return call.id, to.step, self._sealer.seal(to), text, rewards, flags, info, details
+        return call.id, to.step, to, text, rewards, flags, info, details
 
-    async def _score(self, call: Call) -> frames.Reply:
+    async def _score(self, call: Call) -> Draft:
         began, at, to = time.monotonic(), call.at, call.to
         await self._engine.reset(at)
         _check_step(at, to)
@@ -76,16 +76,16 @@ class Rules:
                 raise InvalidRequest(f"one action did not end this episode of {self._spec.name!r}; use reset and step")
         return call.id, 0, b"", "", rewards, flags, info, b""
 
-    async def _checkpoint(self, call: Call) -> frames.Reply:
+    async def _checkpoint(self, call: Call) -> Draft:
         if not call.at.ended:
             await self._engine.checkpoint(call)
         return frames.detailed_reply(call.id, pb.ReplyDetails())
 
-    async def _release(self, call: Call) -> frames.Reply:
+    async def _release(self, call: Call) -> Draft:
         self._engine.release(call.at)
         return frames.detailed_reply(call.id, pb.ReplyDetails())
 
-    async def _reveal(self, call: Call) -> frames.Reply:
+    async def _reveal(self, call: Call) -> Draft:
         if not self._may_reveal:
             raise InvalidRequest("this server does not reveal hidden state; its operator can pass --reveal")
         return frames.detailed_reply(call.id, pb.ReplyDetails(value=call.at.hidden))

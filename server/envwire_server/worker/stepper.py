@@ -13,7 +13,7 @@ from envwire import EnvwireError, frames
 from envwire_server.worker import engines, failures, forked
 from envwire_server.worker.assignment import Assignment, Entry
 from envwire_server.worker.cache import Cache
-from envwire_server.worker.call import Call
+from envwire_server.worker.call import Call, Draft
 from envwire_server.worker.forking import ForkSource
 from envwire_server.worker.instances import LocalSource
 from envwire_server.worker.loading import load
@@ -22,7 +22,7 @@ from envwire_server.worker.receipts import Receipts
 from envwire_server.worker.rules import Rules
 from envwire_server.worker.seal import Position, Sealer
 
-Answer = Callable[[Call], Coroutine[Any, Any, frames.Reply]]
+Answer = Callable[[Call], Coroutine[Any, Any, Draft]]
 
 _FORKED_CALLS_AT_ONCE = min(max(2 * (os.cpu_count() or 1), 8), 32)
 
@@ -52,14 +52,18 @@ class Stepper:
         self.served = {
             entry.name: Served(entry, assignment, runtime, self.cache, recent_seals) for entry in assignment.entries
         }
+        self._sealers = {served.blueprint.fingerprint: served.sealer for served in self.served.values()}
 
-    def answer(self, row: frames.Call) -> Coroutine[Any, Any, frames.Reply]:
+    def answer(self, row: frames.Call) -> Coroutine[Any, Any, Draft]:
         """Admits the call at once, and runs it when the coroutine is driven."""
         served = self.served[row[2]]
         try:
             return served.answer(served.rules.admit(row))
         except EnvwireError as error:
             return _refuse(row[0], error)
+
+    def seal(self, at: Position) -> bytes:
+        return self._sealers[at.fingerprint].seal(at)
 
     def chores(self) -> Iterator[Coroutine[Any, Any, None]]:
         """What is to be done between calls, driven as a call is."""
@@ -94,11 +98,11 @@ class Served:
         if forks:
             self.answer = functools.partial(self._answer_from_forks, asyncio.Semaphore(_FORKED_CALLS_AT_ONCE))
         elif self.spec.branching == "none":
-            self.answer = functools.partial(Receipts(entry.name, self.pace).once, self._answer)
+            self.answer = functools.partial(Receipts(entry.name, self.pace, self.sealer).once, self._answer)
         if self.pace.overlaps:
             self.answer = functools.partial(_on_event_loop, self.answer)
 
-    async def _answer(self, call: Call) -> frames.Reply:
+    async def _answer(self, call: Call) -> Draft:
         try:
             return await self.rules.methods[call.kind](call)
         except failures.ProcessDied:
@@ -107,7 +111,7 @@ class Served:
             self._runtime.failed(cause)
             return frames.error_reply(call.id, failures.typed(self.spec.name, cause, self._reveal))
 
-    async def _answer_from_forks(self, seats: asyncio.Semaphore, call: Call) -> frames.Reply:
+    async def _answer_from_forks(self, seats: asyncio.Semaphore, call: Call) -> Draft:
         async with seats:  # Or a burst would start more processes than the timeout has cores for.
             for _ in range(2):
                 with contextlib.suppress(failures.ProcessDied):
@@ -132,11 +136,11 @@ class Served:
         return engines.Snapshotted(self.blueprint, self.pace, source, cache, cache.processes, cache.processes)
 
 
-async def _refuse(call_id: int, error: EnvwireError) -> frames.Reply:
+async def _refuse(call_id: int, error: EnvwireError) -> Draft:
     return frames.error_reply(call_id, error)
 
 
-async def _on_event_loop(answer: Answer, call: Call) -> frames.Reply:
+async def _on_event_loop(answer: Answer, call: Call) -> Draft:
     await hand_over(TO_EVENT_LOOP)
     return await answer(call)
 
