@@ -86,7 +86,7 @@ class Sealer:
         # The hash repeats only where the same state is made again, and GCM-SIV is built to bear that.
         nonce = at.actions[:_NONCE_BYTES]
         seal = self._header + nonce + self._cipher.encrypt(nonce, plaintext, self._header)
-        if len(seal) <= _RECENT_SEAL_BYTES:
+        if len(seal) <= _RECENT_SEAL_BYTES and not at.ended:
             if len(self._recent) >= _RECENT_SEALS:
                 self._recent.clear()
             self._recent[seal] = at
