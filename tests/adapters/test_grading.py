@@ -153,6 +153,10 @@ def test_long_numbers_compare_exactly():
     assert not grade("#### 5." + "0" * 20_000 + "1", "5")
 
 
+def test_the_word_answer_is_no_mark_however_often_it_follows():
+    assert grade("#### 17\n" + "I like this answer. " * 5000, "17", strict=True)
+
+
 def test_chatter_does_not_hide_the_answer():
     chatter = "I hope that helps. " * 5000
     assert grade(f"#### 17. {chatter}", "17")

@@ -81,6 +81,22 @@ def make(name, **options):
 
 
 @pytest.mark.parametrize(
+    ("reply", "move"),
+    [
+        ("I'll move left to avoid the hole.", 0),
+        ("Down, because the ice is safe there.", 1),
+        ("Right is a hole. <answer>up", 3),
+        ("left<|im_end|>", 0),
+        ("Left because it is near, but no.", None),
+        ("Left because it is near. No, down.", None),
+        ("Not left because of the hole.", None),
+    ],
+)
+def test_a_move_may_come_with_its_reason_or_a_stop_token(reply, move):
+    assert MOVES.read(reply) == move
+
+
+@pytest.mark.parametrize(
     ("space", "action", "shown", "refused"),
     [
         ("discrete", "-1", "observation: -1", ["2", "-2", "0.5", "0 1", "9" * 5000, "\u0661"]),

@@ -100,6 +100,9 @@ def test_options_reach_the_grader():
         ("a.json", json.dumps(RECORDS, indent=2)),
         ("a.json", json.dumps({"version": 1, "data": RECORDS})),
         ("a.json", jsonl(*RECORDS)),
+        ("a.json", json.dumps({key: [record[key] for record in RECORDS] for key in RECORDS[0]})),
+        ("a.json", json.dumps({key: dict(enumerate(record[key] for record in RECORDS)) for key in RECORDS[0]})),
+        ("a.csv", CSV.replace(',"1,000"', ', "1,000"').replace("question,answer", "Questions, Expected answer")),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -133,6 +136,17 @@ def test_columns_are_preferred_in_order_or_named():
     assert tasks("a.jsonl", jsonl(row)) == [("Why?", "3")]
     assert tasks("a.jsonl", answer_column="solution") == [("Why?", r"\frac{1}{2}")]
     assert tasks("a.jsonl", question_column=["text", "problem"], answer_column="x.y") == [("Read.\n\nWhy?", "4")]
+
+
+def test_a_worked_solution_may_end_in_a_statement():
+    golds = ["Add 2 and 3. The answer is: 5.", "The answer is blowing in the wind"]
+    rows = [{"question": "q", "solution": gold} for gold in golds]
+    assert [gold for _, gold in tasks("a.jsonl", jsonl(*rows))] == ["5", golds[1]]
+
+
+def test_choices_need_not_start_in_the_first_record():
+    rows = [{"question": "q", "answer": "1"}, {"question": "Grass?", "choices": COLOURS[:2], "answer": "green"}]
+    assert tasks("a.jsonl", jsonl(*rows, rows[0])) == [("q", "1"), ("Grass?\n\nA. red\nB. green", "B"), ("q", "1")]
 
 
 def test_chat_messages_are_shown_up_to_the_last_question():

@@ -73,6 +73,24 @@ def test_a_short_reply_is_the_answer(name):
         assert env.score(0, "Let me see. " * 100 + gold).total == 0
 
 
+@pytest.mark.parametrize(
+    "form", [r"\boxed{\text{%s}}", "The answer is %s.", "<answer>```\n%s\n```</answer>", "So <answer>%s"]
+)
+def test_what_dresses_up_the_gold_costs_nothing(form):
+    with make("family_relationships") as env:
+        assert env.score(0, form % item("family_relationships")["answer"]).total == 1
+        assert env.score(0, form % "nobody").total == 0
+
+
+def test_a_copied_premise_is_no_conclusion():
+    task = item("propositional_logic", 1)["metadata"]
+    premise = max(task["premises"], key=len)
+    assert reasoning_gym.get_score_answer_fn("propositional_logic")(premise, {"metadata": task}) == 1
+    with make("propositional_logic") as env:
+        assert correctness(env, premise, 1) == correctness(env, f"({premise})", 1) == 0
+        assert correctness(env, f"{premise} \u2228 (P \u2227 Q)", 1) == 1
+
+
 def test_an_empty_gold_takes_empty_tags_but_not_silence():
     assert item("ab", 11, seed=7)["answer"] == ""
     with make("ab", seed=7) as env:

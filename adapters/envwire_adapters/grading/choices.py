@@ -7,7 +7,15 @@ import string
 from collections.abc import Sequence
 
 from envwire_adapters.grading.notation import bare, spelling, tidy, without_dollars
-from envwire_adapters.grading.phrasing import DENIAL, HEDGE, RETRACTION, complement, sentences, without_afterword
+from envwire_adapters.grading.phrasing import (
+    DENIAL,
+    HEDGE,
+    RETRACTION,
+    SECOND_THOUGHTS,
+    named_in,
+    sentences,
+    without_afterword,
+)
 from envwire_adapters.grading.quantities import is_measure, read_quantity, same_quantity
 
 LETTERS = string.ascii_uppercase
@@ -16,6 +24,8 @@ _LEADING = re.compile(
     r"(?:(?i:option|choice) )?(?:[(\[]([A-Za-z])[)\]][.:]?|([A-Za-z])[.):]|([A-Z])(?: -|(?= \()))\s+(.+)",
     re.DOTALL,
 )
+_TRAILING = re.compile(r"(.+) \((?:[Oo]ption )?([A-Z])\)")
+_REJECTION = re.compile(r"\b(?:[A-Z]\)? is false|[Rr]ul\w+ out|[Ee]liminat|[Ee]xclud|[Rr]eject|unlikely)")
 _LISTED = re.compile(r"(?:^|[\n,;] ?|\. )[(\[]?[A-Z][.):\]](?:\s|$)|\s[A-Z][.)] |\b(?:or|and) \(?[A-Z]\b")
 _CAPITAL = re.compile(r"(?<![\w'.\u00b0-])(?:\(([a-zA-Z])\)|([A-Z])(?![\w'+#-]|\.\w))")
 _IS_WORD = re.compile(r"[AI] (?!(?:is|or|and|because|since|as|seems)\b)[a-z]")
@@ -40,16 +50,22 @@ def picked(answer: str, choices: Sequence[str]) -> str | None:
             return letter if is_same_choice(by_text, letter, choices) else None
         opening = "".join(sentences(rest)[:1])
         takes_back = HEDGE.match(opening) or RETRACTION.match(opening)
-        return None if takes_back or _LISTED.search(rest) else letter
-    if (named := complement(answer)) and (by_text := _by_text(named, choices)):
-        return by_text
-    return _mentioned(answer, letters)
+        offers_another = any(_by_text(rival.strip(), choices) for rival in HEDGE.split(opening)[1:])
+        return None if takes_back or offers_another or _LISTED.search(rest) else letter
+    if (trailing := _TRAILING.fullmatch(answer)) and (by_text := _named(trailing[1], choices)):
+        return trailing[2] if is_same_choice(by_text, trailing[2], choices) else None
+    *_, afterthought = SECOND_THOUGHTS.split(answer)
+    return _named(answer, choices) or _named(afterthought, choices) or _mentioned(answer, letters)
 
 
 def is_same_choice(letter: str, other: str, choices: Sequence[str]) -> bool:
     """Whether two letters are one, or stand for choices with the same text."""
     texts = dict(zip(LETTERS, choices, strict=False))
     return texts.get(letter, 0) == texts.get(other, 1) or letter == other
+
+
+def _named(sentence: str, choices: Sequence[str]) -> str | None:
+    return next(filter(None, (_by_text(name, choices) for name in [sentence, *named_in(sentence)])), None)
 
 
 def _by_text(answer: str, choices: Sequence[str]) -> str | None:
@@ -72,7 +88,7 @@ def _mentioned(answer: str, letters: str) -> str | None:
         for mention in _CAPITAL.finditer(answer)
         if (letter := (mention[1] or mention[2]).upper()) in letters and not _IS_WORD.match(answer, mention.start())
     }
-    if len(mentions) != 1 or DENIAL.search(answer):
+    if len(mentions) != 1 or DENIAL.search(answer) or _REJECTION.search(answer):
         return None
     [(letter, mention)] = mentions.items()
     return letter if mention[1] or _CUE.search(answer[: mention.start()][-12:]) else None

@@ -12,8 +12,8 @@ from envwire_adapters.grading.choices import LETTER, is_same_choice, picked
 from envwire_adapters.grading.notation import bare, formulas, spelling, without_dollars
 from envwire_adapters.grading.phrasing import (
     HEDGE,
-    complement,
     is_doubtful,
+    named_in,
     sentences,
     stated,
     without_afterword,
@@ -27,11 +27,12 @@ _COMMANDS = re.compile(r"\\(?:begin|end|operatorname)\{\w+\}|\\[A-Za-z]+|sqrt|si
 _WORD = re.compile(r"[^\W\d_]{4}|[A-Z]{2}-\d|(?<!\S)[A-Za-z]{2,}(?: [A-Za-z$\d]|-[A-Za-z]{2}|$)|\d or \d|[\"@?#]")
 _OPERATION = re.compile(r"[-+*/^=<>\\(\[{|√π∞≤≥±]|\d[a-z!]|\b(?:pi|sqrt)\b")
 _CODE = re.compile(r"\d+(?:[-:]\d+)+|\d+(?:[./]\d+){2,}|[A-Za-z]+[-+*]+|[A-Z]+/[A-Z]+")  # Dates, times, "C++", "N/A".
-_TRAILING_UNIT = re.compile(r"(?:(?<=[\d})])|(?<=\\pi)) (?:[a-z]{2,} )?[a-z]{2,}(?:\^\{?[23]\}?)?$")
+_TRAILING_UNIT = re.compile(r"(?:(?<=[\d})π])|(?<=\\pi)) (?:[a-z]{2,} )?[a-z]{2,}(?:\^\{?[23]\}?)?$")
 _EQUALS = re.compile(r"(?<![<>!])=")
 _ASSIGNMENT = re.compile(r"([A-Za-z](?:_\{?\w+\}?)?) ?= ?([^=]+)")
 _SEPARATOR = re.compile(r"[(\[{]|[)\]}]|(,? (?:and|or) |[;\n]|,(?!\d{3}(?!\d)))")
-_SET = re.compile(r"\\?\{((?:(?!\\[{}]|\\mid|[|:]).)*?)\\?\}")
+_RESTATED = re.compile(r"([^()]+?)(?:,? or ([^()]+)| \(([^()]+)\))")
+_SET = re.compile(r"(?:[a-z] ?(?:\\in|∈) ?)?\\?\{((?:(?!\\[{}]|\\mid|[|:]).)*?)\\?\}")
 _ASKS_FOR_ORDER = re.compile(
     r"\b(?:sort|arrange|rank|respectively|ascending|descending|alphabetical|chronological"
     r"|(?:increasing|decreasing|reverse|correct|that|this) order|in order\b(?! to| for))",
@@ -63,6 +64,10 @@ class Comparison:
         kind = Kind.CHOICE if self.choices else _kind(self.gold)
         if answer.isalnum() or (kind is Kind.NUMBER and read_quantity(answer)):
             return self._equals(answer, kind)
+        if kind is Kind.NUMBER and (restated := _RESTATED.fullmatch(answer)):  # As in "3/4, or 0.75".
+            forms = set(filter(None, restated.groups()))
+            if len(forms) == 2 and all(read_quantity(form) and self._equals(form, kind) for form in forms):
+                return True
         return any(self._equals(reading, kind) for reading in self._readings(answer, kind))
 
     def accepts_unmarked(self, reply: str) -> bool:
@@ -71,17 +76,22 @@ class Comparison:
             return self.accepts(statement)
         kind = Kind.CHOICE if self.choices else _kind(self.gold)
         if kind is Kind.NUMBER and not (read_quantity(reply) or _is_formula(reply)):
-            number = last_number(reply)
+            number = last_number(reply, self.question)
             return number is not None and self._equals(number, kind)
         if self.accepts(reply):
             return True
+        if kind is Kind.CHOICE and picked(without_afterword(reply), self.choices):  # The rest only explains it.
+            return False
         *earlier, last = sentences(reply) or [""]
         # The last line of a list of options is no conclusion.
         concludes = bool(earlier) and " " in last and not LETTER.fullmatch(last.split()[0].rstrip(".:"))
         return concludes and kind is not Kind.NUMBER and not HEDGE.search(last) and self._concludes(bare(last), kind)
 
     def _concludes(self, sentence: str, kind: Kind) -> bool:
-        return bool(kind is Kind.CHOICE or complement(sentence) or formulas(sentence)) and self.accepts(sentence)
+        if kind is Kind.CHOICE or formulas(sentence):
+            return self.accepts(sentence)
+        # Not its subject: a closing "Cusco is the old capital" is a remark.
+        return any(map(self.accepts, named_in(without_afterword(sentence))[:1]))
 
     def _readings(self, answer: str, kind: Kind) -> Iterator[str]:
         """The answer, then what is left of it without the words around it."""
@@ -94,7 +104,7 @@ class Comparison:
             if not read_quantity(core) and not _is_formula(core):
                 yield from filter(None, [only_number(statement, self.question)])
         elif kind is not Kind.CHOICE:
-            yield from filter(None, [complement(core)])
+            yield from named_in(core)
         if kind in (Kind.NUMBER, Kind.FORMULA) and len(found := formulas(core)) == 1:
             around = core.replace(found[0][0], " ")
             if not (is_doubtful(around) or ARITHMETIC.search(around) or re.search(r"\d", around)):

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator
 
 from envwire import RewardType, Signal
 
 _REASONING_TAG = re.compile(r"<(/?)(think|thinking|thought|reasoning)>", re.IGNORECASE)
-_ANSWER_TAG = re.compile(r"<(/?)answer>", re.IGNORECASE)
+_OTHER_REASONING_TAGS = {
+    "[THINK]": "<think>",  # Mistral's.
+    "[/THINK]": "</think>",
+    "<|channel|>analysis<|message|>": "<think>",  # Those of OpenAI's Harmony format.
+    "<|channel|>final<|message|>": "</think>",
+}
+_ANSWER_TAG = re.compile(r"<(/?)(?:final_)?answer>", re.IGNORECASE)
+_MOST_MARKS = 1000
+"""How many marks of one kind are tried, from the end. A flood of empty ones would hold a worker for seconds."""
 
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]")
-_MATH_SPACING = re.compile(r"[\s$}]|\\[()\[\]]|\\q?quad|\\text\{")
+_MATH_SPACING = re.compile(r"[\s$}]|\\[()\[\]]|\\q?quad|\\text\{|\b[a-z](?:_\{?\d\}?)? ?=")
 
-_LINE_MARK = re.compile(r"####|A:|Answer|answer|ANSWER")
+_LINE_MARK = re.compile(r"(?:####|A:|Answer|answer|ANSWER)(?:(?<=[#:])|(?=[*_ ]{0,4}[:\uff1a\r\n]))")
 _HASHES = re.compile(r"(?<!#)####(?!#)[ \t]*")
 _SHORT_LABEL = re.compile(r"(?:^|(?<=^\*\*))A:\**(?![^\n]*\n\W*B:)", re.MULTILINE)
 _LABEL_START = re.compile(
@@ -72,8 +81,10 @@ def after_open_tag(reply: str) -> str:
 
 def _split_reasoning(response: str) -> tuple[str, bool]:
     """The text outside reasoning, and whether the reasoning tags pair up."""
-    if "<" not in response:
+    if "<" not in response and "[" not in response:
         return response, True
+    for other, usual in _OTHER_REASONING_TAGS.items():
+        response = response.replace(other, usual)
     kept: list[str] = []
     start, open_name, whole = 0, None, True
     for count, tag in enumerate(_REASONING_TAG.finditer(response)):
@@ -92,12 +103,16 @@ def _split_reasoning(response: str) -> tuple[str, bool]:
     return "\n".join(filter(None, kept)), whole and open_name is None
 
 
+def _latest(mark: re.Pattern[str], reply: str, start: int) -> deque[re.Match[str]]:
+    return deque(mark.finditer(reply, start), maxlen=_MOST_MARKS)
+
+
 def _last_tagged(reply: str) -> tuple[str | None, int]:
     """The content of the last pair of answer tags that has any, and where the pair ends."""
     if "</" not in reply:
         return None, 0
     answer, end, start = None, 0, None
-    for tag in _ANSWER_TAG.finditer(reply):
+    for tag in _latest(_ANSWER_TAG, reply, 0):
         if tag[1] and start is not None and (content := reply[start : tag.start()].strip()):
             answer, end = content, tag.end()
         start = None if tag[1] else tag.end()
@@ -123,7 +138,7 @@ def _last_boxed(reply: str, start: int) -> tuple[str | None, int]:
 
 def _boxes_from_the_end(reply: str, start: int) -> Iterator[tuple[int, str, int]]:
     limit = len(reply)
-    for box in reversed(list(_BOX.finditer(reply, start))):
+    for box in reversed(_latest(_BOX, reply, start)):
         depth = 1
         for brace in _BRACE.finditer(reply, box.end(), limit):
             depth += (brace[0] == "{") - (brace[0] == "}")
@@ -143,7 +158,7 @@ def _joint(gap: str) -> str | None:
 def _last_labelled(reply: str, start: int) -> str | None:
     """What follows the last `####`, `Answer:` or `A:` after `start`."""
     limit = len(reply)
-    for mark in reversed(list(_LINE_MARK.finditer(reply, start))):
+    for mark in reversed(_latest(_LINE_MARK, reply, start)):
         position = mark.start()
         if mark[0] == "####":
             label = _HASHES.match(reply, position)
@@ -160,6 +175,8 @@ def _last_labelled(reply: str, start: int) -> str | None:
         is_heading = mark[0] == "####" and (below.strip() or limit < len(reply)) and _HEADING.match(line)
         # A label alone on its line marks the paragraph below it.
         answer = line.strip() or _BLANK_LINE.split(below.strip(), maxsplit=1)[0]
+        if not line.strip() and "\n" not in answer:
+            answer = answer.removeprefix("- ")  # A bullet, and no minus sign.
         if answer.count("**") == 1 and reply.endswith(("**", "**Final "), 0, position):
             answer = answer.replace("**", "").strip()  # The emphasis began before the label.
         if answer and not is_heading:

@@ -30,7 +30,7 @@ _REWRITES = [
         (r"(?<!\\)\\[()\[\]]|\$\$", "$"),
         (r"\{,\}|,\\!\s?", ","),
         (r"\\(?:left|right|displaystyle)(?![a-z])|(?<!\\)\\!", ""),
-        (r"(?<!\\)\\[,;: ]|\\q?quad\b", " "),
+        (r"(?<!\\)\\[,;: ]|\\q?quad\b|(?<=[\d}])~(?=\\|[A-Za-z])", " "),
         (r"\\[dtc]frac", r"\\frac"),
         (r"\^ ?\{?\\circ(?:\}|\b)|\\degree\b", "\u00b0"),
         (r"\\%", "%"),
@@ -41,7 +41,9 @@ _SPACES = re.compile(r"[^\S\n]+")
 _FORMULA = re.compile(r"(?<!\\)\$((?:\\.|[^$\\])+)\$(?!\d)", re.DOTALL)
 _ENCLOSED = re.compile(r"""([*_"']|__)((?:(?!\1).)+)\1""")
 _LOOSE_SPACE = re.compile(r"(?<![^\W\d]) (?!\d)|(?<!\d) (?![^\W\d])")
-_PAUSE = re.compile(r", (?=[^\W\d])")
+_INITIAL = re.compile(r"(?<=\b[a-z])\. ?(?=[a-z]\b)")
+_PAUSE = re.compile(r"(?:, |(?<=[a-z])\. )(?=[^\W\d])|(?<=[a-z]{2})-(?=[a-z]{2})")
+_SUBSCRIPT = re.compile(r"(?<=[a-z])_(?=\d)")
 _ARTICLE = re.compile(r"^(?:the|an?) (?=\w)")
 _SYNONYMS = {"true": "yes", "false": "no"}
 
@@ -86,6 +88,7 @@ def spelling(text: str) -> str:
     words = " ".join(without_dollars(text).casefold().split())
     if words.endswith("!") and words[-3:-1].isalpha():  # Not a factorial.
         words = words[:-1]
-    if " " in words:
-        words = _LOOSE_SPACE.sub("", _ARTICLE.sub("", _PAUSE.sub(" ", words)))
+    if not words.isalnum():
+        words = _PAUSE.sub(" ", _INITIAL.sub("", _SUBSCRIPT.sub("", _ARTICLE.sub("", words))))
+        words = _LOOSE_SPACE.sub("", words)
     return _SYNONYMS.get(words, words)

@@ -9,9 +9,13 @@ from envwire_adapters.grading.notation import bare
 HEDGE = re.compile(
     r"\b(?:or|either|maybe|perhaps|possibly|alternatively|(?:could|might|may) (?:also )?be)\b", re.IGNORECASE
 )
-DENIAL = re.compile(r"\b(?:not|no|never|cannot|neither|nor|except|wrong|incorrect)\b|n't\b", re.IGNORECASE)
+DENIAL = re.compile(
+    r"\b(?:not|no|never|cannot|neither|nor|except|wrong|incorrect|anything but|(?:rather|other) than)\b|n't\b",
+    re.IGNORECASE,
+)
+DISBELIEF = re.compile(r"(?:not|n't) (?:think|believe|sure|certain|equal)\b|\bwhether\b", re.IGNORECASE)
 RETRACTION = re.compile(r"(?:is|was) (?:wrong|incorrect|not|too)\b|(?:is|was)n't|cannot be|can't be")
-_SECOND_THOUGHTS = re.compile(r"\b(?:wait|actually|but|however|correction|instead|no,)", re.IGNORECASE)
+SECOND_THOUGHTS = re.compile(r"\b(?:(?:wait|actually|but|however|correction|instead)\b|no,)", re.IGNORECASE)
 
 _STATEMENT = re.compile(
     r"(?:^|(?<=[.!?:,] ))[* ]{0,4}(?:(?:so|thus|therefore|hence|and|i think|i believe),? )?"
@@ -19,20 +23,28 @@ _STATEMENT = re.compile(
     r"(?:(?: to (?:the|this|your) \w+)? (?:is|would be|should be|must be)\b\**:?|:)",
     re.IGNORECASE | re.MULTILINE,
 )
+_JSON_FIELD = re.compile(r'"(?:final_)?answer": ?(?:"([^"\n]+)"|([\w.+-]+))\s*[,}]', re.IGNORECASE)
 _AFTERWORD = re.compile(
-    r"(?<=[.!]) |\n| (?=\()| - (?=[a-z]{2})|, (?=which\b)| (?=(?:because|since|as)\b)"
-    r"|(?:(?<=^yes)|(?<=^no)), ",
+    r"(?<=[.!])(?<!\b[SM]t\.)(?<!\b[DM]r\.) |\n| (?=\()| - (?=[a-z]{2})|, (?=(?:which|not)\b)"
+    r"| (?=(?:because|since|as)\b)|(?:(?<=^yes)|(?<=^no)), ",
     re.IGNORECASE,
 )
-_EXPLAINS = re.compile(r"[\w'],? [A-Za-z']+,? [\w$]|\b(?:because|since|thanks)\b|\d ?[-+*/=\\]", re.IGNORECASE)
+_EXPLAINS = re.compile(
+    r"[\w'],? [A-Za-z']+,? [\w$]|\b(?:because|since|thanks)\b|\d ?[-+*/=\\]"
+    r"|(?<=, )(?:not|it|they) \w|\((?:about|\\?approx)",
+    re.IGNORECASE,
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) |\n")
 _COPULA = re.compile(r"\b(?:is|are|was|were|it's):? ", re.IGNORECASE)
+_DEFINITION = re.compile(r"the [\w' -]+")
 
 
 def stated(text: str) -> str | None:
-    """What follows the last "The answer is" that the text does not go on to take back."""
+    """What follows the last "The answer is" that the text does not go on to take back, or its JSON field."""
+    if fields := _JSON_FIELD.findall(text):
+        return bare("".join(fields[-1]))
     statements = list(_STATEMENT.finditer(text))
-    if not statements or _SECOND_THOUGHTS.search(text, statements[-1].end()):
+    if not statements or SECOND_THOUGHTS.search(text, statements[-1].end()):
         return None
     return bare(text[statements[-1].end() :]) or None
 
@@ -43,7 +55,7 @@ def without_afterword(answer: str) -> str:
     if cut is None or not _EXPLAINS.search(answer, cut.end()):
         return answer
     next_sentence = _SENTENCE_END.split(answer[cut.end() :].strip(), maxsplit=1)[0]
-    if HEDGE.search(next_sentence) or _SECOND_THOUGHTS.match(next_sentence):
+    if HEDGE.search(next_sentence) or SECOND_THOUGHTS.match(next_sentence):
         return answer
     return bare(answer[: cut.start()].rstrip(","))
 
@@ -56,9 +68,10 @@ def is_doubtful(text: str) -> bool:
     return bool(HEDGE.search(text) or DENIAL.search(text))
 
 
-def complement(sentence: str) -> str | None:
-    """The "Lima" of "The capital is Lima", where this is one sentence that plainly says so."""
+def named_in(sentence: str) -> list[str]:
+    """The "Lima" of "The capital is Lima" or "Lima is the capital", if one sentence plainly says so."""
     subject, *rest = _COPULA.split(sentence)
     if len(rest) != 1 or is_doubtful(subject) or _SENTENCE_END.search(subject):
-        return None
-    return bare(rest[0])
+        return []
+    is_definition = _DEFINITION.fullmatch(rest[0]) and not is_doubtful(rest[0])
+    return [bare(rest[0]), bare(subject)] if is_definition else [bare(rest[0])]

@@ -23,33 +23,28 @@ _SCALES = {
     "billion": Decimal(10**9),
     "trillion": Decimal(10**12),
 }
+_SHORT_SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
+"""Only sums of money are written with these: "5k" alone may be algebra, and "5m" a length."""
 _UNITS = {
     spelling: names.split()[0]
-    for names in [
-        *("$ usd dollar", "€ eur euro", "£ gbp pound lb", "¥ jpy yen", "₹ inr rupee", "¢ cent"),
-        *("mm millimeter millimetre", "cm centimeter centimetre", "m meter metre", "km kilometer kilometre"),
-        *(
-            "in inch inches",
-            "ft foot feet",
-            "yd yard",
-            "mi mile",
-            "ml milliliter millilitre",
-            "l liter litre",
-        ),
-        *(
-            "mg milligram",
-            "g gram",
-            "kg kilogram",
-            "oz ounce",
-            "ms millisecond",
-            "s sec second",
-            "min minute",
-        ),
-        *("h hr hour", "day", "week", "month", "yr year", "° deg degree", "km/h kph", "mph", "m/s", "hz"),
-        *("°c celsius", "°f fahrenheit", "j joule", "w watt", "v volt"),
+    for line in [
+        "$ usd dollar, € eur euro, £ gbp pound lb, ¥ jpy yen, ₹ inr rupee, ¢ cent",
+        "mm millimeter millimetre, cm centimeter centimetre, m meter metre, km kilometer kilometre",
+        "in inch inches, ft foot feet, yd yard, mi mile, ml milliliter millilitre, l liter litre",
+        "mg milligram, g gram, kg kilogram, oz ounce, mol mole",
+        "ms millisecond, s sec second, min minute, h hr hour, day, week, month, yr year",
+        "° deg degree, km/h kph, mi/h mph, hz hertz, °c celsius °celsius, °f fahrenheit °fahrenheit, K kelvin",
+        "j joule, kj kilojoule, w watt, kw kilowatt, v volt, A amp ampere, Ω ohm, N newton, Pa pascal",
     ]
+    for names in line.split(", ")
     for spelling in names.split()
 }
+_UNIT_PHRASES = [
+    (re.compile(r"\b(?:square|sq\.?) ([a-z]+)"), r"\1^2"),
+    (re.compile(r"\bcubic ([a-z]+)"), r"\1^3"),
+    (re.compile(r"(?:(?<=miles)|(?<=meters)|(?<=metres)|(?<=feet)|(?<=km)) per (?=hour|second)"), "/"),
+    (re.compile(r"\bdegrees? (?=[CF]\b|[Cc]elsius|[Ff]ahrenheit)"), "°"),
+]
 _NUMBER_WORDS = {
     word: value
     for words, values in [
@@ -75,12 +70,14 @@ NUMBER = re.compile(
         )?
     )
     (?:st\b|nd\b|rd\b|th\b)?
-    (?:\ ?(?P<scale>%|(?i:per\ ?cent|{"|".join(_SCALES)})(?=s?\b))s?)?
+    (?:\ ?(?P<scale>%|(?i:per\ ?cent|{"|".join(_SCALES)})(?=s?\b)
+                    |(?(currency)(?i:{"|".join(_SHORT_SCALES)})\b|(?!)))s?)?
     """,
     re.VERBOSE,
 )
 _UNIT = re.compile(r"(?:[$€£¥₹¢° /.'-]|[^\W\d_](?:\^\{?[23]\}?)?)*")
 _WORD = re.compile(r"[$€£¥₹¢]|(?:°|[^\W\d_]|/)+(?:\^\{?[23]\}?)?")
+_UNIT_FACTOR = re.compile(r"[^/^\d]+")
 ARITHMETIC = re.compile(
     r"\b(?:squared|cubed|factorial|root|sqrt|power|pi|plus|minus|negative|divided|multiplied|twice|double"
     r"|half|halves|thirds?|fourths?|fifths?|tenths?|hundredths?|log|ln|sin|cos|tan|than|least|most|between"
@@ -109,7 +106,7 @@ def read_quantity(text: str) -> Quantity | None:
     number = NUMBER.match(text)
     if number is None:
         return _read_words(text)
-    rest = text[number.end() :]
+    rest = in_symbols(text[number.end() :])
     if not _UNIT.fullmatch(rest) or is_doubtful(rest) or ARITHMETIC.search(rest):
         return None
     words = _WORD.findall(rest)
@@ -133,16 +130,17 @@ def as_quantity(number: re.Match[str], unit: str = "") -> Quantity | None:
     if (number["sign"] not in (None, "+")) != bool(number["late_sign"]):
         top = top.copy_negate()
     scale = (number["scale"] or "").lower().replace(" ", "").replace("%", "percent")
+    scale = _SHORT_SCALES.get(scale, scale)
     return Quantity(top, bottom, scale, _unit_name(number["currency"] or unit)) if bottom else None
 
 
 def is_measure(text: str, quantity: Quantity) -> bool:
     """Whether a gold that reads as a quantity is one, unlike "12 Angry Men", "3 May" or "5 pm"."""
     number = NUMBER.match(text)
-    rest = text[number.end() :].strip() if number else ""
+    rest = in_symbols(text[number.end() :]).strip() if number else ""
     if " " in rest or not rest:
         return not rest
-    return quantity.unit in _UNITS or (rest.islower() and rest.isalpha() and len(rest) > 2)
+    return _is_known(quantity.unit) or (rest.islower() and rest.isalpha() and len(rest) > 2)
 
 
 def same_quantity(answer: Quantity, gold: Quantity, question: str) -> bool:
@@ -183,19 +181,37 @@ def _asks_in(scale: str, question: str) -> bool:
 
 
 def _read_words(text: str) -> Quantity | None:
-    values = [_NUMBER_WORDS.get(word, -1) for word in text.lower().replace("-", " ").split(" ", 2)]
+    words = text.lower().replace("-", " ").split(" ", 3)
+    scale = words.pop() if words[-1] in _SCALES else ""
+    values = [_NUMBER_WORDS.get(word, -1) for word in words]
     compound = len(values) == 2 and values[0] >= 20 and 0 < values[1] < 10
-    return Quantity(Decimal(sum(values))) if compound or (len(values) == 1 and values[0] >= 0) else None
+    return Quantity(Decimal(sum(values)), scale=scale) if compound or (len(values) == 1 and values[0] >= 0) else None
 
 
-def _unit_name(word: str) -> str:
-    name = word.lower().replace("{", "").replace("}", "")
-    return _UNITS.get(name) or _UNITS.get(name.removesuffix("s")) or name.removesuffix("s").removesuffix("e")
+def in_symbols(unit: str) -> str:
+    """Makes one word of a unit such as "square feet" or "miles per hour"."""
+    for phrase, symbols in _UNIT_PHRASES:
+        unit = phrase.sub(symbols, unit)
+    return unit
+
+
+def _unit_name(unit: str) -> str:
+    """One name for all spellings of a unit, such as "km/h" for "kilometres/hr"."""
+    return _UNIT_FACTOR.sub(lambda factor: _factor_name(factor[0]), unit.replace("{", "").replace("}", ""))
+
+
+def _factor_name(word: str) -> str:
+    singular = word.lower().removesuffix("s")
+    return _UNITS.get(word) or _UNITS.get(word.lower()) or _UNITS.get(singular) or singular.removesuffix("e")
+
+
+def _is_known(unit: str) -> bool:
+    return bool(unit) and all(factor in _UNITS for factor in _UNIT_FACTOR.findall(unit))
 
 
 def _is_algebra(word: str, *, touches_number: bool) -> bool:
     """Whether the word after a number multiplies it, as in "5x", "3 i" and "2ab", and so is no unit."""
     name = word.partition("^")[0].partition("/")[0]
-    if not name or _unit_name(name) in _UNITS:
-        return touches_number and name in ("M", "h", "j", "v", "w")
+    if not name or _is_known(_unit_name(name)):
+        return touches_number and name in ("A", "K", "M", "N", "h", "j", "v", "w")
     return name.isascii() and (touches_number or (len(name) == 1 and name in "bceiknprtuxyz"))

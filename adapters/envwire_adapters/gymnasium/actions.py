@@ -13,17 +13,17 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from envwire import InvalidRequest
-from envwire_adapters.grading.extraction import marked_answer, without_reasoning
+from envwire_adapters.grading.extraction import after_open_tag, last_marked, without_reasoning
 from envwire_adapters.gymnasium.observations import as_text
 
-_SEARCHED_FOR_MARKS = 2**20  # From the end. A flood of marks would otherwise hold a worker for seconds.
 _LONGEST_PROSE = 4096
 _LONGEST_NUMBER = 40
 _ACTION_MARK = re.compile(r"(?:(?<=<)|(?<=</))action(?=>)|\baction(?=\**:)", re.IGNORECASE)
 _CONCLUSION = re.compile(r"[.!]\s|\n|\b(?:so|therefore)\b")
+_REASON = re.compile(r" (?:because|since|towards?|to (?:avoid|reach|get))\b(?:(?!\b(?:but|so|wait)\b)[^.!?\n])*")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,20}")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?")
-_SEPARATORS = re.compile(r"""\\text\w*|[\s,;:=!*`$"'(){}\[\]]+|\.(?![0-9e])""")
+_SEPARATORS = re.compile(r"""\\text\w*|<\|[\w ]+\|>|[\s,;:=!*`$"'(){}\[\]]+|\.(?![0-9e])""")
 # Words that may stand around an action without changing which one is meant. Any other word, such as "not"
 # or the "give" of "I give up", makes a sentence unreadable.
 _FILLER = re.compile(
@@ -45,8 +45,8 @@ class ActionReader(ABC):
         said = without_reasoning(reply)
         if reply and not said:  # Reasoning alone is not the empty string, which a Text space may hold.
             return None
-        marked = marked_answer(_ACTION_MARK.sub("answer", said[-_SEARCHED_FOR_MARKS:]))
-        return self.parse(said if marked is None else marked)
+        marked = last_marked(_ACTION_MARK.sub("answer", said))
+        return self.parse(after_open_tag(said) if marked is None else marked)
 
     @abstractmethod
     def parse(self, text: str) -> Any:
@@ -105,7 +105,7 @@ class _Choice(ActionReader):
         if not all(map(_INTEGER.fullmatch, others)):
             # Prose may end in a plain conclusion, if nothing before that names another action.
             mentioned = named
-            named, others = self._split(_CONCLUSION.split(text)[-1])
+            named, others = self._split(_CONCLUSION.split(_REASON.sub("", text))[-1])
             if not all(map(_INTEGER.fullmatch, others)):
                 return None
             if not set(mentioned) <= {*named, *map(int, others)}:

@@ -9,6 +9,7 @@ from envwire import InvalidRequest
 from envwire_adapters.grading import marked_answer
 from envwire_adapters.grading.choices import LETTER, LETTERS, picked
 from envwire_adapters.grading.notation import tidy
+from envwire_adapters.grading.phrasing import sentences, stated
 
 AnswerFormat = Literal["letter", "text", "index0", "index1", "any", "all"]
 Choices = tuple[str, ...]
@@ -21,7 +22,7 @@ def read_gold(written: str | list[str], answer_format: AnswerFormat | None) -> s
         if mark and "\n" not in result and not result.startswith("#"):
             return result.strip()
         may_be_worked = "\n" in written or "####" in written or "\\boxed" in written or "</" in written
-        return (may_be_worked and marked_answer(written)) or written
+        return (may_be_worked and marked_answer(written)) or _conclusion(written) or written
     golds = tuple(dict.fromkeys(filter(None, written)))
     if answer_format == "all":
         return ", ".join(filter(None, written))
@@ -30,6 +31,12 @@ def read_gold(written: str | list[str], answer_format: AnswerFormat | None) -> s
             "the answer is a list; set answer_format to 'any' if each is right, or 'all' if all are needed"
         )
     return golds if len(golds) > 1 else read_gold("".join(golds), None)
+
+
+def _conclusion(solution: str) -> str | None:
+    """The result of a solution whose working ends in "The answer is"."""
+    *working, last = sentences(solution) if "answer is" in solution else [""]
+    return stated(last) if working else None
 
 
 def as_letters(questions: Mapping[int, tuple[str, Choices]], answer_format: AnswerFormat | None) -> list[str]:

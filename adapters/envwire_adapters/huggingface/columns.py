@@ -11,10 +11,10 @@ from envwire import InvalidRequest
 from envwire_adapters.grading.choices import LETTERS
 
 # The first of each that a table has is used.
-_QUESTIONS = ("question", "problem", "prompt", "query", "input", "messages")
+_QUESTIONS = ("question", "problem", "prompt", "query", "input", "messages", "questions")
 _ANSWERS = (
     *("answer", "final_answer", "answer_key", "correct_answer", "ground_truth", "reward_model.ground_truth"),
-    *("target", "gold", "answers", "label", "solution"),
+    *("expected_answer", "target", "gold", "answers", "label", "solution"),
 )
 _CHOICES = ("choices", "options")
 
@@ -47,12 +47,14 @@ class ColumnNames:
         """The columns of a table with this first row."""
         question = _required(row, "question", self.question, _QUESTIONS)
         [answer] = _required(row, "answer", self.answer, _ANSWERS)
-        choices = _required(row, "choices", self.choices, ()) if self.choices else []
-        if self.choices is None:
-            choices = _usual(row, _CHOICES) or _one_for_each_choice(row)
+        choices = _required(row, "choices", self.choices, ()) if self.choices else self.usual_choices(row)
         if answer in [*question, *choices]:
             raise InvalidRequest("the answer column is also part of the question; give answer_column another")
         return Columns(question, answer, choices)
+
+    def usual_choices(self, row: Mapping[str, Any]) -> list[Column]:
+        """This row's columns of choices, where no option names them or rules them out."""
+        return _usual(row, _CHOICES) or _one_for_each_choice(row) if self.choices is None else []
 
 
 def cell(row: Any, column: Column) -> Any:

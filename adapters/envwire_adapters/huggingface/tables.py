@@ -83,6 +83,8 @@ class TableReader:
             if count == 0 and isinstance(value, dict) and not self.names.fit(value):  # As in {"data": [...]}.
                 lists = [inner for inner in value.values() if isinstance(inner, list) and inner]
                 value = lists[0] if len(lists) == 1 and isinstance(lists[0][0], dict) else value
+            elif count == 0 and isinstance(value, dict):
+                value = _from_columns(value) or value
             if isinstance(value, dict):
                 yield at_line, line, value
             elif isinstance(value, list) and all(isinstance(record, dict) for record in value):
@@ -96,7 +98,9 @@ class TableReader:
             return
         csv.field_size_limit(2**31 - 1)
         skipped, delimiter = self._find_header(top, name)
-        records = csv.reader(itertools.chain(top[skipped:], text), delimiter=delimiter, strict=True)
+        records = csv.reader(
+            itertools.chain(top[skipped:], text), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
         place, line = f"{name}, line", skipped + 1
         try:
             header = _unique(next(records))
@@ -168,6 +172,17 @@ def _as_written(column: Any, feature: Any) -> list[Any]:
     if pyarrow.types.is_floating(column.type):
         return [None if text == "nan" else text for text in column.cast(pyarrow.string()).to_pylist()]
     return list(column.to_pylist())
+
+
+def _from_columns(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """The records of a table that is saved column by column, as pandas does. No other object has any."""
+    if not all(isinstance(column, (list, dict)) for column in table.values()):
+        return []
+    columns = [column if isinstance(column, dict) else dict(enumerate(column)) for column in table.values()]
+    is_chat = any(cell(first, ("role",)) for column in columns if (first := column.get(0)))
+    if is_chat or any(column.keys() != columns[0].keys() for column in columns):
+        return []
+    return [dict(zip(table, (column[key] for column in columns), strict=True)) for key in columns[0]]
 
 
 def _json_values(text: TextIO, name: str) -> Iterator[tuple[int, Any]]:

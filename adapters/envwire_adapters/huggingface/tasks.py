@@ -6,6 +6,7 @@ import ast
 import json
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from envwire import InvalidRequest
@@ -30,11 +31,14 @@ class Task(NamedTuple):
 
 def read_tasks(rows: Iterable[Row], names: ColumnNames, answer_format: AnswerFormat | None) -> list[Task]:
     tasks: list[Task] = []
-    columns = None
+    first = None
+    by_fields: dict[tuple[str, ...], Columns] = {}  # JSON records differ: only some may have choices.
     for place, number, row in rows:
         if not any(map(_is_filled, row.values())):
             continue
-        columns = columns or names.find(row)
+        first = first or names.find(row)
+        if not (columns := by_fields.get(tuple(row))):
+            columns = by_fields[tuple(row)] = replace(first, choices=names.usual_choices(row) or first.choices)
         try:
             tasks.append(_task(row, columns, answer_format))
         except InvalidRequest as error:

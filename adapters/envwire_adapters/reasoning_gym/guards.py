@@ -10,6 +10,8 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
+from reasoning_gym.logic.propositional_logic import Expression
+
 from envwire_adapters.reasoning_gym.tasks import Entry
 
 Guard = Callable[[str, Entry], bool]
@@ -108,6 +110,12 @@ def _is_one_signed_number(answer: str, entry: Entry) -> bool:
     return float(number) == float(entry["answer"])
 
 
+def _is_no_premise(answer: str, entry: Entry) -> bool:
+    """The library's own example is right even where it repeats a premise."""
+    conclusion, task = str(Expression.from_string(answer)), entry["metadata"]
+    return conclusion not in task["premises"] or conclusion == task["example_answer"]
+
+
 CONFIRMATIONS: dict[str, Guard] = {
     "coin_flip": _is_close_probability,  # Pays for any prefix of the gold, such as "0".
     "complex_arithmetic": _has_no_nan,
@@ -117,6 +125,7 @@ CONFIRMATIONS: dict[str, Guard] = {
     "gsm_symbolic": _is_one_signed_number,  # Reads the first number, without its sign.
     "letter_jumble": _is_gold,  # Ignores what follows the gold.
     "number_sorting": _has_no_nan,
+    "propositional_logic": _is_no_premise,  # Pays for a premise, copied.
     "puzzle24": _makes_target,  # Takes any four numbers, and rounds down.
     "spell_backward": _is_gold,  # Ignores what follows the gold.
     "word_sorting": _is_gold,  # Ignores what follows the gold.
