@@ -6,6 +6,7 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -62,6 +63,8 @@ def obey(text):
     elif verb == "print":
         for _ in range(int(argument)):
             print(GOLD * 1000)
+    elif verb == "load":
+        obey.table = b"x" * int(argument) * 2**20
     elif verb == "spawn":
         subprocess.Popen(["sleep", "1000"])
     elif verb == "outage" and not os.path.exists(argument):
@@ -179,6 +182,13 @@ class AsyncWalk(Walk):
         await asyncio.sleep(float(argument) if verb == "wait" else 0)
         if verb == "task":
             await asyncio.create_task(self._obey(argument))
+        elif verb == "callback":
+            asyncio.get_running_loop().call_soon(obey, argument)
+            await asyncio.sleep(0.01)
+        elif verb == "bursts":
+            for _ in range(int(argument)):
+                time.sleep(0.02)
+                await asyncio.sleep(0)
         return super().step(action)
 
     async def _obey(self, text):
@@ -289,3 +299,53 @@ class Reader(LiveEnvironment):
     def step(self, action):
         data = self.worker.submit(self.file.read, 5).result() if self.worker else self.file.read(5)
         return TimeStep(data.decode())
+
+
+class Dice(LiveEnvironment):
+    """Holds the global generators' own methods, and draws in a task of its own."""
+
+    branching = "copy"
+
+    async def reset(self, task, seed):
+        self.rolls = random.uniform, np.random.normal.__self__
+        return TimeStep("")
+
+    async def step(self, action):
+        return TimeStep(repr(await asyncio.gather(self._roll(), self._roll())))
+
+    async def _roll(self):
+        await asyncio.sleep(0)
+        return random.random(), self.rolls[0](0, 1), self.rolls[1].random()
+
+
+class Scratch(LiveEnvironment):
+    """Keeps a file outside its process, which `close` deletes."""
+
+    branching = "fork"
+    path = None
+
+    def reset(self, task, seed):
+        self.path = tempfile.mkstemp()[1]
+        return TimeStep(self.path)
+
+    def step(self, action):
+        return TimeStep(str(os.path.exists(self.path)))
+
+    def close(self):
+        if self.path:
+            os.remove(self.path)
+
+
+class Tally(LiveEnvironment):
+    def __init__(self, counts, api_key=""):
+        self.counts, self.data = counts, {"train": []}
+
+    def setup(self):
+        self.data["train"].append("loaded")
+
+    def reset(self, task, seed):
+        self.counts += 1
+        return TimeStep(f"{self.counts} {self.data}")
+
+    def step(self, action):
+        return TimeStep("")

@@ -53,7 +53,7 @@ def python(tmp_path):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_serves_and_steps(python, wheel, tmp_path, source):
-    place = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    place = wheel.as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"  # Older pips want a host.
     run(python, "-m", "pip", "install", "--quiet", f"envwire[gymnasium] @ {place}")
     assert run(python, "-c", SERVE_AND_STEP, cwd=tmp_path) == "-1.0 True\n"
 

@@ -59,7 +59,7 @@ class BaseEnvironment:
         """What decides behaviour, such as a hash of the data and some options; asked for after `setup`.
 
         States move only between environments with an equal identity and version. None stands for the id
-        and all options. Define this where those hold paths, URLs or secrets, or where there is data.
+        and the options. Define this where those hold paths, or where there is data.
         """
         return None
 

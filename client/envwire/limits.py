@@ -11,6 +11,7 @@ HISTORY_BYTES = 256 * MIB
 EPISODE_STEPS = 100_000
 EPISODE_ID_CHARACTERS = 128
 MESSAGE_BYTES = 384 * MIB  # Room for a whole history beside an action and a result.
+COUNTED_HISTORY_BYTES = 8 * MIB  # The most that a history counts in a window, so that a long one stalls no stream.
 
 
 def check_action_size(size: int) -> None:

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -102,10 +104,14 @@ class _PrivateClient(Client):
         return ThreadConnection(settings, revive=self._server.ensure_running)
 
 
+@functools.cache
+def _inline_lock(pid: int) -> threading.RLock:
+    """One for all, as the global random generators are. A forked process must not inherit it held."""
+    return threading.RLock()
+
+
 class _Inline:
     """Hands requests to a stepper in this process, one at a time."""
-
-    _lock = threading.RLock()  # One for all, as the global random generators are.
 
     def __init__(self, id: str, options: dict[str, Any]) -> None:
         with _server_extra():
@@ -118,14 +124,14 @@ class _Inline:
         return _Inline, self._recipe
 
     def run(self, requests: Sequence[Request]) -> None:
-        with self._lock:
+        with _inline_lock(os.getpid()):
             if not self._stop_worker.alive:
                 raise InvalidRequest("the env is closed")
             for request in requests:
                 request.outcome = self._answer(request)
 
     def close(self) -> None:
-        with self._lock:
+        with _inline_lock(os.getpid()):
             self._stop_worker()
 
     def _answer(self, request: Request) -> Any:

@@ -1,6 +1,6 @@
 """Python values as MessagePack, with their exact types. This is how `hidden` lies inside a seal.
 
-What MessagePack lacks becomes extension 1 around the array [tag, parts]. Unlike pickle, reading calls
+What MessagePack lacks becomes the array [mark, tag, parts]. Unlike pickle, reading calls
 nothing but the constructors named here.
 """
 
@@ -10,6 +10,7 @@ import collections
 import dataclasses
 import datetime
 import enum
+import functools
 import importlib
 import pathlib
 import random
@@ -21,17 +22,26 @@ from typing import Any
 
 import msgpack
 
-_EXTENSION = 1
+_MARK = msgpack.ExtType(1, b"")
+_PACKED_MARK = msgpack.packb(_MARK)
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 _DEFAULT_FACTORIES = {factory.__name__: factory for factory in (int, float, str, list, dict, set)}
 
 
 class Unpackable(TypeError):
-    """A value that would not come back as it is. `path` leads to it, as in `.board[3]`."""
+    """A value that would not come back as it is. `steps` lead to it, as in [".board", "[3]"]."""
 
     def __init__(self, description: str) -> None:
         super().__init__(description)
-        self.description, self.path = description, ""
+        self.description, self.steps = description, list[str]()
+
+    @property
+    def path(self) -> str:
+        return "".join(self.steps)
+
+
+class _Tagged(list[Any]):
+    __hash__ = object.__hash__  # type: ignore[assignment]  # It may stand for a dict's key.
 
 
 def pack(value: Any) -> bytes:
@@ -45,12 +55,8 @@ def unpack(data: bytes, *, trusted: bool = True) -> Any:
     """Unless `trusted`, no module is imported for a class, and one that is not loaded gives its parts."""
     if not data:
         return None
-    return msgpack.unpackb(
-        data,
-        ext_hook=_raise_trusted if trusted else _raise_untrusted,
-        strict_map_key=False,
-        unicode_errors="surrogatepass",
-    )
+    hook = functools.partial(_raise, trusted) if _PACKED_MARK in data else None
+    return msgpack.unpackb(data, list_hook=hook, strict_map_key=False, unicode_errors="surrogatepass")
 
 
 def _pack(lowered: Any) -> bytes:
@@ -58,8 +64,8 @@ def _pack(lowered: Any) -> bytes:
     return packed
 
 
-def _tagged(tag: str, parts: Any) -> Any:
-    return msgpack.ExtType(_EXTENSION, _pack([tag, parts]))
+def _tagged(tag: str, parts: Any) -> _Tagged:
+    return _Tagged((_MARK, tag, parts))
 
 
 def _big_integer(value: int) -> Any:
@@ -106,7 +112,7 @@ def _lower_entries(entries: dict[Any, Any], step: str) -> dict[Any, Any]:
         try:
             lowered[_lower(key)] = _lower(value)
         except Unpackable as error:
-            error.path = step.format(key) + error.path
+            error.steps.insert(0, step.format(key))
             raise
     return lowered
 
@@ -129,16 +135,10 @@ def _name_of(kind: type) -> str:
     return f"{kind.__module__}:{kind.__qualname__}"
 
 
-def _raise_trusted(code: int, data: bytes) -> Any:
-    return _raise(data, trusted=True)
-
-
-def _raise_untrusted(code: int, data: bytes) -> Any:
-    return _raise(data, trusted=False)
-
-
-def _raise(data: bytes, trusted: bool) -> Any:
-    tag, parts = unpack(data, trusted=trusted)
+def _raise(trusted: bool, items: list[Any]) -> Any:
+    if len(items) != 3 or type(items[0]) is not msgpack.ExtType:
+        return items
+    _, tag, parts = items
     if tag in _CONSTRUCTORS:
         return _CONSTRUCTORS[tag](parts)
     name, parts = parts

@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import gc
 import multiprocessing
 import pickle
@@ -170,6 +171,18 @@ def test_closing_ends_the_calls_that_wait(server):
     threading.Timer(0.2, client.close).start()
     with pytest.raises(InvalidRequest, match="closed"):
         env.step(state, "sleep 2")
+
+
+async def test_a_client_outlives_a_state_that_cannot_be_sent_and_the_cancelling_of_all_tasks(server):
+    async with AsyncClient(server.address) as client:
+        env = await client.env(COUNTDOWN)
+        state = await env.reset()
+        odd = dataclasses.replace(state, metadata=dataclasses.replace(state.metadata, episode_id=3))
+        results = await env.step_many([(state, ""), (odd, ""), (state, "")])
+        assert [type(result) for result in results] == [envwire.StepResult, envwire.InvalidState, envwire.StepResult]
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        assert await env.step(state, "") == results[0]
 
 
 def test_a_forgotten_client_leaves_no_thread(server):

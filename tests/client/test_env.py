@@ -221,3 +221,16 @@ def test_a_private_server_reports_why_it_cannot_load():
         envwire.make(sample("Countdown"), start=open)
     with pytest.raises(InvalidRequest, match="unknown runtime"):
         envwire.make(sample("Countdown"), runtime="thread")
+
+
+def test_copies_and_subtasks_draw_from_their_own_episodes_generators(make):
+    env = make("Dice")
+    state, twin, other = env.reset_many([(0, 1), (0, 1), (0, 2)])
+    results = env.step_many([(each, "") for each in (state, twin, other, state, other, state, state)])
+    texts = [result.next_state.observation.text for result in results]
+    assert (len({texts[index] for index in (0, 1, 3, 5, 6)}), texts[2] == texts[4] != texts[0]) == (1, True)
+
+
+def test_episodes_share_no_array_from_their_options_and_get_what_setup_filled_in(make):
+    states = make("Tally", counts=np.zeros(2, int)).reset_many([(0, 0)] * 6)
+    assert {state.observation.text for state in states} == {"[1 1] {'train': ['loaded']}"}

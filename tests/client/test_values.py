@@ -130,7 +130,17 @@ def test_a_value_that_holds_itself_is_refused():
         values.pack(loop)
 
 
+@pytest.mark.parametrize("wrap", [lambda inner: (0, inner), Hand, lambda inner: collections.deque([inner])])
+def test_any_depth_comes_back_or_is_refused(wrap):
+    value, deepest = None, 0
+    with pytest.raises(values.Unpackable, match="too deeply"):  # noqa: PT012
+        for deepest in range(2000):  # noqa: B007
+            packed = values.pack(value := wrap(value))
+            assert values.pack(values.unpack(packed)) == packed
+    assert deepest > 100
+
+
 def test_untrusted_bytes_import_and_call_nothing():
     for name in ("antigravity:Thing", "os:system"):
-        data = msgpack.packb(msgpack.ExtType(1, msgpack.packb(["enum", [name, "true"]])))
+        data = msgpack.packb([msgpack.ExtType(1, b""), "enum", [name, "true"]])
         assert values.unpack(data, trusted=False) == "true"

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from envwire import Client, StateLost, WorkerCrashed
+from envwire import Client, EnvironmentFailed, StateLost, WorkerCrashed
 from tests.environments import walk_alone
 from tests.support import catalogue_of, eventually, serve
 
@@ -79,3 +79,10 @@ def test_a_call_that_died_with_its_worker_or_server_is_not_run_again(served):
         with pytest.raises(StateLost, match="may have run already"):
             running.result()
     assert journal.read_text().splitlines() == ["reset", "step segfault", "reset", "step sleep"]
+
+
+def test_an_outage_inside_a_call_is_not_retried(served, tmp_path):
+    server, journal = served
+    with Client(server.address) as client, pytest.raises(EnvironmentFailed, match="the service is down"):
+        client.env("single").score(0, f"outage {tmp_path / 'over'}")
+    assert journal.read_text().count("step") == 1

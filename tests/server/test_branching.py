@@ -1,5 +1,6 @@
 import asyncio
 import collections
+import os
 import time
 
 import psutil
@@ -44,6 +45,7 @@ def server(journal):
     others |= {"unrepeatable_digest": ("Unrepeatable", {"where": "digest"}), "noisy": ("Unrepeatable", {"where": ""})}
     others |= {"uncopyable": ("Reader", {"branching": "copy"}), "reader": ("Reader", {"branching": "fork"})}
     others |= {"threaded": ("Reader", {"branching": "fork", "thread": True})}
+    others |= {"scratch": ("Scratch", {})}
     with serve(catalogue=catalogue_of(**walks, **others), workers=2) as server:
         yield server
 
@@ -127,6 +129,19 @@ def test_files_and_threads_do_not_make_branches_wrong(client, name):
     env.checkpoint(state)
     with open(environments.__file__) as source:
         assert {env.step(state, action).next_state.observation.text for action in "abc"} == {source.read(15)[10:]}
+
+
+def test_forks_close_their_environment_once_when_the_last_one_goes(client):
+    env = client.env("scratch")
+    state = env.reset()
+    env.checkpoint(state)
+    child = env.step(state, "").next_state
+    env.release(state)
+    time.sleep(0.3)
+    child = env.step(child, "").next_state
+    assert child.observation.text == "True"
+    env.release(child)
+    eventually(lambda: not os.path.exists(state.observation.text))
 
 
 def test_a_killed_fork_costs_nothing_and_ended_forks_are_reaped(client, server):

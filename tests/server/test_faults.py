@@ -56,7 +56,10 @@ async def test_a_fault_fails_one_call(client, name, bystanders, fault):
     assert outcomes == [countdown if name == "pure" else walk_alone(seed, "abcd") for seed in range(bystanders)]
 
 
-@pytest.mark.parametrize(("action", "kind"), [("task segfault", WorkerCrashed), ("task spin", StepTimeout)])
+@pytest.mark.parametrize(
+    ("action", "kind"),
+    [("task segfault", WorkerCrashed), ("callback segfault", WorkerCrashed), ("callback spin", StepTimeout)],
+)
 async def test_a_fault_in_an_async_environments_own_task_is_traced_to_its_call(client, action, kind):
     env = await client.env("overlapping")
     episodes = [play(env, 0, [action]), *(play(env, seed, ["wait 0.05"]) for seed in range(8))]
@@ -73,6 +76,30 @@ async def test_an_async_timeout_cancels_only_its_task(client, server):
     )
     assert (type(hang), others) == (StepTimeout, [walk_alone(1, ["x" * 6])] * 200)
     assert server.workers() == workers
+
+
+async def test_an_async_call_that_computes_in_bursts_has_its_whole_timeout(client):
+    env = await client.env("overlapping")
+    assert await play(env, 0, ["bursts 55"]) == walk_alone(0, ["x" * 9])
+    with pytest.raises(StepTimeout):
+        await play(env, 0, ["bursts 1000"])
+
+
+async def test_steady_live_traffic_starves_neither_pure_calls_nor_a_shared_replay():
+    catalogue = CATALOGUE + catalogue_of(copy=("Walk", {"branching": "copy"}))
+    with serve(catalogue=catalogue, workers=1) as server:
+        async with AsyncClient(server.address) as client:
+            pure, live, copy = [await client.env(name) for name in ("pure", "replay", "copy")]
+            deep = await copy.reset()
+            for _ in range(20):
+                deep = (await copy.step(deep, "sleep 0.01")).next_state
+            traffic = asyncio.gather(*(play(live, seed, ["sleep 0.01"] * 200) for seed in range(8)))
+            await asyncio.sleep(0.1)
+            assert (await pure.reset()).observation.text == "9 left"
+            branches = await copy.step_many([(deep, "")] * 64)
+            assert ({result.next_state.metadata.step for result in branches}, traffic.done()) == ({21}, False)
+            traffic.cancel()
+            await asyncio.gather(traffic, return_exceptions=True)
 
 
 async def test_time_in_the_queue_does_not_count(client):
@@ -100,11 +127,11 @@ async def test_replies_that_wait_in_a_worker_are_neither_lost_nor_held_again_aft
             env = await client.env("pure")
             state = await env.reset()
             await env.step_many([(state, "")] * 2000)
-            results = await env.step_many([(state, text) for text in ("", "", "segfault", "")])
-            assert [type(result) is WorkerCrashed for result in results] == [False, False, True, False]
+            results = await env.step_many([(state, text) for text in [""] * 20 + ["segfault", ""]])
+            assert [type(result) is WorkerCrashed for result in results] == [False] * 20 + [True, False]
             await env.step_many([(state, "")] * 2000 + [(state, "sleep 0.05")])
-            quick, slow = (asyncio.create_task(env.step(state, text)) for text in ("", "sleep"))
-            assert ((await quick).next_state.observation.text, slow.done()) == ("8 left", False)
+            *quick, slow = (asyncio.create_task(env.step(state, text)) for text in [""] * 20 + ["sleep"])
+            assert (len(await asyncio.gather(*quick)), slow.done()) == (20, False)
             slow.cancel()
         server.kill()
 

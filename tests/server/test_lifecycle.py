@@ -6,7 +6,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from envwire import Client, Unavailable
-from tests.environments import walk_alone
+from tests.environments import GOLD, walk_alone
 from tests.support import ROOT, Server, catalogue_of, eventually, is_gone, sample, serve
 
 
@@ -76,7 +76,9 @@ def test_health_answers_while_every_worker_is_busy(tmp_path):
         server.kill()
 
 
-@pytest.mark.parametrize(("text", "reason"), [("raise", "ValueError"), ("other data", "changed since the server")])
+@pytest.mark.parametrize(
+    ("text", "reason"), [("raise", "did not load again"), ("other data", "changed since the server")]
+)
 def test_a_pool_that_cannot_restart_backs_off_and_shows_in_health(tmp_path, text, reason):
     data = tmp_path / "data"
     data.write_text("")
@@ -92,6 +94,7 @@ def test_a_pool_that_cannot_restart_backs_off_and_shows_in_health(tmp_path, text
             assert [health(server, name) for name in ("", "needy", "other")] == ["NOT_SERVING"] * 2 + ["SERVING"]
             with pytest.raises(Unavailable, match=reason):
                 env.step(state, "")
+            assert GOLD not in server.log()
             data.write_text("")
             eventually(lambda: health(server) == "SERVING")
             assert env.step(state, "").next_state.observation.text == "2 left"

@@ -86,6 +86,17 @@ def test_heavy_instances_are_evicted_before_they_cost_the_worker():
         assert (footprint(server)[0] - before < 300, server.workers()) == (True, workers)
 
 
+def test_a_lazy_load_evicts_nothing(tmp_path):
+    catalogue = catalogue_of(walk=("Walk", {"journal": str(tmp_path / "journal")})) + "pools.python.memory_mb = 200"
+    with serve(catalogue=catalogue, workers=1) as server, Client(server.address) as client:
+        env = client.env("walk")
+        states = env.reset_many([(0, 0)] * 8)
+        env.step(env.reset(), "load 120")
+        for _ in range(10):
+            states = [result.next_state for result in env.step_many([(state, "sleep 0.005") for state in states])]
+    assert (tmp_path / "journal").read_text().count("reset") == 9
+
+
 def test_abandoned_forks_are_bounded():
     catalogue = catalogue_of(walk=("Walk", {"branching": "fork"})) + "pools.python.max_processes = 8"
     with serve(catalogue=catalogue, workers=1) as server, Client(server.address) as client:

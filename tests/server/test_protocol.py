@@ -11,7 +11,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-from envwire import AsyncClient, Client, InvalidRequest, Unauthenticated, frames
+from envwire import AsyncClient, Client, EnvironmentFailed, InvalidRequest, Unauthenticated, frames
 from envwire.v1 import envwire_pb2 as pb
 from envwire.v1.envwire_pb2_grpc import EnvironmentServiceStub
 from tests.environments import GOLD, walk_alone
@@ -155,6 +155,8 @@ async def test_only_health_answers_without_the_token(monkeypatch):
         with Client(server.address) as client:
             env = client.env(evaluates)
             seen = env.step(env.reset(), "TimeStep(repr([os.environ, 'grpc' in sys.modules]))").next_state
+            with pytest.raises(EnvironmentFailed, match=r"hidden\['accepted'\]\[\.\.\.\] is a builtin"):
+                env.step(seen, "TimeStep('', hidden={'accepted': {GOLD: open}})")
             with pytest.raises(InvalidRequest, match="--reveal"):
                 env.reveal(seen)
         assert seen.observation.text.endswith("False]")

@@ -101,3 +101,18 @@ def test_metadata_is_not_trusted_and_history_is_checked():
             env.step(dataclasses.replace(end, metadata=start.metadata), "")
         with pytest.raises(InvalidState, match="history does not match"):
             env.step(dataclasses.replace(one, observation=other.observation), "")
+
+
+def test_a_credential_is_no_part_of_a_version_and_a_class_always_is():
+    def make(name, **options):
+        return envwire.make(sample(name), runtime="inline", **options)
+
+    state = make("Tally", counts=0, api_key="old").reset()
+    assert make("Tally", counts=0, api_key="new").step(state, "").next_state.metadata.step == 1
+    with pytest.raises(InvalidState, match="another environment"):
+        make("SavedWalk").step(make("Walk").reset(), "")
+
+
+def test_what_a_seal_shows_in_the_clear_says_nothing_of_the_options():
+    seals = [sealer(OLD, fingerprint=mark).seal(Position.first(mark, "episode", 0, 0)) for mark in (b"one", b"two")]
+    assert seals[0][:17] == seals[1][:17]

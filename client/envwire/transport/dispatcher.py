@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from envwire import frames, limits, wire
-from envwire.errors import EnvwireError, HistoryNeeded, Unavailable
+from envwire.errors import EnvwireError, HistoryNeeded, InvalidState, Unavailable
 from envwire.transport.requests import Request, Waiter
 
 _FRAMES_IN_FLIGHT = 3  # So that client, gateway and workers each have one to work on.
@@ -21,6 +21,7 @@ _WINDOW_CALLS = 16_384  # Past the window, calls wait here unencoded: overload s
 _WINDOW_BYTES = 32 * limits.MIB
 _FIRST_CONTACT_SECONDS = 10.0  # An address that never answered is more likely wrong than restarting.
 _FEWEST_TRIES = 3
+_LEASE_RECONNECTS = 8  # A few seconds, before other replicas are left to say that the episode is lost.
 
 
 class Lane:
@@ -64,6 +65,11 @@ class Dispatcher:
         self._jitter = random.Random()  # Not the global one, which the caller may have seeded.
         self._ever_open = False
 
+    @property
+    def has_callers(self) -> bool:
+        queued = (request for lane in self.lanes.values() for request in lane.queued)
+        return any(request.waiter is not None for request in (*self._stranded, *self._resting, *queued))
+
     def submit(self, request: Request, waiter: Waiter) -> None:
         request.waiter = waiter
         self._place(request)
@@ -94,19 +100,26 @@ class Dispatcher:
         if not lane.queued and not lane.cancelled_ids:
             return None
         lane.last_frame = time.monotonic()
-        queued, sent, calls = lane.queued, lane.sent, []
+        queued, size = lane.queued, 0
+        requests: list[Request] = []
         frame_calls = min(max(lane.load // _FRAMES_IN_FLIGHT, _FEWEST_FRAME_CALLS), _MOST_FRAME_CALLS)
-        most_calls = min(len(sent) + frame_calls, _WINDOW_CALLS)
-        most_bytes = min(lane.sent_bytes + _FRAME_BYTES, _WINDOW_BYTES)
-        while queued and len(sent) < most_calls and lane.sent_bytes < most_bytes:
+        most_calls = min(frame_calls, _WINDOW_CALLS - len(lane.sent))
+        most_bytes = min(_FRAME_BYTES, _WINDOW_BYTES - lane.sent_bytes)
+        while queued and len(requests) < most_calls and size < most_bytes:
             request = queued.popleft()
             if request.waiter is not None:
                 request.id = next(self._ids)
-                calls.append(request.write())
-                sent[request.id] = request
-                lane.sent_bytes += request.size
-        cancelled_ids, lane.cancelled_ids = lane.cancelled_ids, []
-        return frames.write_calls(calls, cancelled_ids) or None
+                requests.append(request)
+                size += request.size
+        try:
+            frame = frames.write_calls([request.write() for request in requests], lane.cancelled_ids)
+        except Exception:
+            queued.extendleft(filter(_can_be_written, reversed(requests)))
+            return self.next_frame(lane)
+        lane.cancelled_ids = []
+        lane.sent.update({request.id: request for request in requests})
+        lane.sent_bytes += size
+        return frame or None
 
     def opened(self, lane: Lane) -> None:
         lane.is_open, lane.failures, self._ever_open = True, 0, True
@@ -151,7 +164,7 @@ class Dispatcher:
 
     def _place(self, request: Request) -> None:
         lane = self.lanes.get(request.replica)
-        if lane is None or lane.failures:
+        if lane is None or lane.failures > (_LEASE_RECONNECTS if request.is_leased else 0):
             if not self._open:
                 request.deadline = request.deadline or time.monotonic() + self._patience
                 self._stranded.append(request)
@@ -224,9 +237,17 @@ def read_outcome(request: Request, reply: frames.Reply, replica: str) -> Any:
             return EnvwireError(f"the server's reply cannot be read: {cause!r}")
     error = wire.read_error(frames.details_of(reply).error)
     if isinstance(error, HistoryNeeded) and not request.with_history:
-        request.with_history = request.has_details = True
+        request.add_history()
         return NEEDS_HISTORY
     return error
+
+
+def _can_be_written(request: Request) -> bool:
+    try:
+        return bool(frames.write_calls([request.write()]))
+    except Exception as cause:
+        request.finish(InvalidState(f"the state was changed and cannot be sent ({cause}); pass it back as you got it"))
+        return False
 
 
 def _copy(error: EnvwireError) -> EnvwireError:

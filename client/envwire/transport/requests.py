@@ -64,6 +64,9 @@ class Request:
         """What few calls have: see `has_details`."""
         return pb.CallDetails(tool_calls=wire.write_action(self.action).tool_calls, resent=self.resent)
 
+    def add_history(self) -> None:
+        self.with_history = self.has_details = True
+
     def act(self, given: object) -> None:
         """Take the action as the environment will see it, safe from later changes by the caller."""
         if type(given) is str and given.isascii() and len(given) <= limits.ACTION_BYTES:
@@ -94,7 +97,7 @@ class Reset(Request):
 
     def __init__(self, spec: EnvironmentSpec, task: int = 0, seed: int = 0) -> None:
         self.spec, self.task, self.seed = spec, _natural("task", task), _natural("seed", seed)
-        self.episode_id = os.urandom(12).hex()
+        self.episode_id, self.is_leased = os.urandom(12).hex(), spec.branching == "none"
 
     def write(self) -> frames.Call:
         details = self.details().SerializeToString() if self.has_details else b""
@@ -145,8 +148,12 @@ class StateRequest(Request):
         details.call_id = self.call_id
         if self.with_history:
             details.history.extend(wire.write_history(self.state.observation))
-            self.size = max(self.size, details.ByteSize())
         return details
+
+    def add_history(self) -> None:
+        super().add_history()
+        size = sum(len(str(turn.action)) for turn in self.state.observation.turns())
+        self.size += min(size, limits.COUNTED_HISTORY_BYTES)
 
 
 class Step(StateRequest):

@@ -10,7 +10,7 @@ from typing import Any
 
 import grpc
 
-from envwire.errors import EnvwireError, InvalidRequest
+from envwire.errors import EnvwireError, InvalidRequest, Unavailable
 from envwire.transport import channels, forks
 from envwire.transport.dispatcher import Dispatcher, Lane
 from envwire.transport.requests import Countdown, Request
@@ -35,7 +35,7 @@ class TaskConnection:
             wake=lambda lane: self._work[lane.address].set(),
             call_later=self.loop.call_later,
         )
-        self._tasks = [self.loop.create_task(self._keep_open(lane)) for lane in self._dispatcher.lanes.values()]
+        self._tasks: dict[Lane, asyncio.Task[None]] = {}
 
     def submit(self, requests: Sequence[Request]) -> asyncio.Future[None]:
         """The future is done once each request has its outcome."""
@@ -43,6 +43,8 @@ class TaskConnection:
         waiter = answered if len(requests) == 1 else Countdown(len(requests), functools.partial(_settle, answered))
         for request in requests:
             self._dispatcher.submit(request, waiter)
+        if len(self._tasks) < len(self._work):
+            self._start_tasks()
         return answered
 
     def cancel(self, requests: Sequence[Request]) -> None:
@@ -54,11 +56,24 @@ class TaskConnection:
             self.loop.call_soon_threadsafe(self._stop)
 
     async def wait_closed(self) -> None:
-        await asyncio.wait(self._tasks)
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def _start_tasks(self) -> None:
+        for lane in self._dispatcher.lanes.values():
+            if lane not in self._tasks:
+                self._tasks[lane] = self.loop.create_task(self._keep_open(lane))
+                self._tasks[lane].add_done_callback(functools.partial(self._task_ended, lane))
+
+    def _task_ended(self, lane: Lane, task: asyncio.Task[None]) -> None:
+        """A program may cancel every task of a loop and then go on using it."""
+        del self._tasks[lane]
+        self._dispatcher.closed(lane, Unavailable("the connection's task was cancelled"))
+        if self._dispatcher.has_callers:
+            self._start_tasks()
 
     def _stop(self) -> None:
         self._dispatcher.fail_all(InvalidRequest("the client was closed during the call"))
-        for task in self._tasks:
+        for task in self._tasks.values():
             task.cancel()
 
     async def _keep_open(self, lane: Lane) -> None:
@@ -81,7 +96,7 @@ class TaskConnection:
         finally:
             opening.cancel()
             reader.cancel()
-        if not reader.cancelled() and reader.exception():  # Not an envwire server's frames.
+        if reader.cancelled() or reader.exception():
             stream.cancel()
         return channels.stream_error(lane.address, await stream.code(), await stream.details())
 

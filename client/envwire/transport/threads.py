@@ -10,7 +10,7 @@ from typing import Any
 
 import grpc
 
-from envwire.errors import EnvwireError, InvalidRequest
+from envwire.errors import EnvwireError, InvalidRequest, Unavailable
 from envwire.transport import channels, forks
 from envwire.transport.dispatcher import Dispatcher, Lane
 from envwire.transport.relay import RelayedStream
@@ -93,6 +93,8 @@ class ThreadConnection:
                     error = self._use(lane, open_stream)
                 except EnvwireError as failure:
                     error = failure
+                except Exception as cause:  # Were this thread to end, its callers would wait for ever.
+                    error = Unavailable(f"cannot reach {lane.address}: {cause!r}")
                 with self._lock:
                     pause = self._dispatcher.closed(lane, error)
 

@@ -857,7 +857,7 @@ class RevealResponse(_message.Message):
 
     VALUE_FIELD_NUMBER: _builtins.int
     value: _builtins.bytes
-    """The hidden value as MessagePack, or empty. docs/protocol.md describes its extension type."""
+    """The hidden value as MessagePack, or empty. docs/protocol.md describes its tagged types."""
     def __init__(
         self,
         *,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol
 
-from envwire import EnvwireError, frames
+from envwire import EnvwireError, frames, limits
 from envwire.v1 import envwire_pb2 as pb
 
 _NO_CALL: frames.Call = (0, 0, "", "", 0, 0, b"", "", b"")
@@ -34,7 +34,9 @@ class Job:
 
     def __init__(self, call: frames.Call, caller: Caller | None, traits: Traits, episode: int | None) -> None:
         self.id, _, _, _, _, _, hidden, text, details = self.call = call
-        self.size, self.traits = len(hidden) + len(text) + len(details), traits
+        self.size, self.traits = len(hidden) + len(text), traits
+        if details:
+            self.size += min(len(details), limits.COUNTED_HISTORY_BYTES)
         self.caller = caller  # None once it is cancelled.
         self.episode = episode  # A hash that picks the worker, or None where any will do.
 

@@ -63,10 +63,10 @@ class Pool:
             self._shared.append(job)
 
     def dispatch(self) -> None:
-        for worker in self._workers:
-            worker.feed()
         if self._shared:
             self._share_out()
+        for worker in self._workers:
+            worker.feed()
         if self._tick is None:
             self._tick = self._loop.call_later(_TICK_SECONDS, self._on_tick)
 
@@ -79,9 +79,12 @@ class Pool:
         while free and self._shared:
             share = -(-len(self._shared) // len(free))
             free.pop().send_from(self._shared, min(share, BATCH_CALLS))
+        # A worker with steady live traffic is never free, so it takes its share beside each batch of that.
+        for worker in self._workers:
+            if worker.waiting and worker.has_room:
+                worker.send_from(self._shared, min(-(-len(self._shared) // len(self._workers)), BATCH_CALLS))
         while self._shared and not self.is_healthy:
-            reason = self._workers[0].failure
-            self._shared.popleft().fail(Unavailable(f"pool {self.name!r} has no worker: {reason}"))
+            self._shared.popleft().fail(Unavailable(f"pool {self.name!r} has no worker: {self._workers[0].failure}"))
 
     def _on_tick(self) -> None:
         self._tick, now = None, time.monotonic()

@@ -25,6 +25,10 @@ _CLOSE_SECONDS = 2.0
 _SHARED_BLAME = 0.2
 
 
+class _Changed(EnvironmentFailed):
+    """The one reason for a failed restart that is sure to hold no ground truth."""
+
+
 class _Verdict(NamedTuple):
     """Why a worker ended, and which call had its thread."""
 
@@ -62,9 +66,15 @@ class Supervisor:
         self._pulse, self._pulse_time, self._next_inspection, self._baseline = (0, 0), 0.0, 0.0, 0
 
     @property
+    def has_room(self) -> bool:
+        """Not while the suspects of a crash are tried, as each of them runs alone."""
+        if self.process is None or self._suspects or (self._is_on_trial and self.process.jobs):
+            return False
+        return len(self.process.jobs) < _MOST_JOBS
+
+    @property
     def is_free(self) -> bool:
-        process = self.process
-        return process is not None and not process.is_occupied and not self._suspects and not self._is_on_trial
+        return self.process is not None and not self.process.is_occupied and self.has_room
 
     async def run(self, started: asyncio.Future[None]) -> None:
         """Until cancelled. If the first start fails, `started` gets the reason and there is no second."""
@@ -76,6 +86,8 @@ class Supervisor:
             except EnvwireError as error:
                 if not started.done():
                     return started.set_exception(error)
+                if not self._config.assignment.reveal and not isinstance(error, _Changed):
+                    error = EnvironmentFailed("its environments did not load again; --reveal shows why")
                 self._output.logged(f"a worker failed to start, and is tried again in {backoff:g} s: {error}")
                 self.failure = error
                 self._owner.health_changed()
@@ -84,14 +96,13 @@ class Supervisor:
                 backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
 
     def feed(self) -> None:
-        """Send the calls that wait for this worker. Each suspect of a crash runs alone."""
+        """Send the calls that wait for this worker."""
         process = self.process
         if process is None:
             return
-        self._is_on_trial = self._is_on_trial and bool(process.jobs)
         while self._suspects and not process.jobs:
             self._is_on_trial = self.send_from(self._suspects, 1)
-        while self.waiting and not self._suspects and not self._is_on_trial and len(process.jobs) < _MOST_JOBS:
+        while self.waiting and self.has_room:
             self.send_from(self.waiting, BATCH_CALLS)
 
     def send_from(self, queue: deque[Job], count: int) -> bool:
@@ -105,6 +116,7 @@ class Supervisor:
                 size += job.size
         if batch:
             if not self.process.jobs:
+                self._is_on_trial = False
                 self._pulse_time = time.monotonic()
             self.process.send(batch)
         return bool(batch)
@@ -180,7 +192,7 @@ class Supervisor:
             traits.append(Traits(spec.name, spec, overlaps, spec.branching == pb.BRANCHING_NONE, fingerprint))
         for old, new in zip(self.traits, traits, strict=False):
             if old.fingerprint != new.fingerprint:
-                raise EnvironmentFailed(f"{new.name!r} has changed since the server started; restart the server")
+                raise _Changed(f"{new.name!r} has changed since the server started; restart the server")
         self.traits, self.process, self.failure, self._baseline = traits, process, None, process.memory()
         self._owner.health_changed()
         self._owner.dispatch()
@@ -209,7 +221,9 @@ class Supervisor:
             elif is_suspect:
                 self._suspects.append(job)
             else:
-                if job.traits.runs_once and job.traits.overlaps:
+                if job.traits.runs_once and (
+                    job.traits.overlaps or job.call[1] == pb.CALL_KIND_SCORE
+                ):  # It may have begun.
                     job.mark_resent()
                 self._owner.place(job)
         self._owner.dispatch()

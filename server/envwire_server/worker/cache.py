@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import psutil
 
+from envwire_server.worker import failures
 from envwire_server.worker.assignment import Bounds
 from envwire_server.worker.pace import Pace
 
@@ -115,12 +116,18 @@ class Cache:
             for shelf in self._shelves:
                 shelf.capacity = shelf.full_capacity
         elif own > self._high_water:
-            # Python keeps freed memory for reuse, so shrink again only if the process goes on growing.
+            # Python keeps freed memory, and one jump may be a lazy load: shrink only while the process goes on growing.
+            if self._high_water:
+                self._shrink()
             self._high_water = own + allowed // 20
-            for shelf in self._shelves:
-                if shelf is not self.processes:
-                    shelf.capacity = max(len(shelf) * 3 // 4, 1)
-                    shelf.trim(shelf.capacity)
+
+    def _shrink(self) -> None:
+        if self.instances.capacity == self.instances.full_capacity:
+            failures.log.warning("episodes are evicted for lack of memory and will be replayed; raise `memory_mb`")
+        for shelf in self._shelves:
+            if shelf is not self.processes:
+                shelf.capacity = max(len(shelf) * 3 // 4, 1)
+                shelf.trim(shelf.capacity)
 
     def drop_idle(self) -> None:
         for shelf in (*self._shelves, self.leases):

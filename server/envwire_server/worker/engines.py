@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any, cast
 
 from envwire import EnvironmentFailed, InvalidState, StateLost, Unavailable, values, wire
@@ -86,9 +86,9 @@ class Live(Engine):
         raise NotImplementedError
 
     def _take(self, at: Position) -> Instance | None:
-        instance: Any = self._shelf.take(at.actions)
+        instance: Any = self._shelf.take(at.actions + at.fingerprint)
         if instance is not None and instance.results != at.results:  # The same actions once went another way.
-            self._shelf.put(at.actions, instance)
+            self._shelf.put(at.actions + at.fingerprint, instance)
             return None
         return instance  # type: ignore[no-any-return]
 
@@ -96,7 +96,7 @@ class Live(Engine):
         if at.ended:
             self._source.retire(instance)
         else:
-            self._shelf.put(at.actions, instance)
+            self._shelf.put(at.actions + at.fingerprint, instance)
 
 
 class Leased(Live):
@@ -107,21 +107,22 @@ class Leased(Live):
         self._running = 0
 
     async def reset(self, at: Position) -> Outcome:
-        if len(self._shelf) + self._running >= self._cache.instances.capacity:
+        if len(self._shelf) + self._running >= self._cache.instances.full_capacity:
             raise Unavailable(
                 f"{self._name!r} has no room for another episode; finish or release some, "
                 "or raise its pool's `max_episodes`"
             )
-        self._running += 1
-        try:
-            return await super().reset(at)
-        finally:
-            self._running -= 1
+        return await self._holding_a_lease(super().reset(at))
 
     async def step(self, call: Call) -> Outcome:
+        return await self._holding_a_lease(super().step(call))
+
+    async def _holding_a_lease(self, work: Awaitable[Outcome]) -> Outcome:
         self._running += 1
         try:
-            return await super().step(call)
+            return await work
+        except Unavailable as outage:  # The SDK would retry that, and a call that has started never runs again.
+            raise EnvironmentFailed(f"{self._name!r} met an outage: {outage}") from outage
         finally:
             self._running -= 1
 
@@ -268,4 +269,4 @@ class Snapshotted(Replayed):
 
 
 def _snapshot_key(at: Position) -> bytes:
-    return b"snapshot" + at.actions
+    return b"snapshot" + at.actions + at.fingerprint

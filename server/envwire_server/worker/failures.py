@@ -2,15 +2,32 @@
 
 import logging
 import os
+import re
 import traceback
 
-from envwire import EnvironmentFailed, EnvwireError, StepTimeout, WorkerCrashed, limits
+from envwire import EnvironmentFailed, EnvwireError, StepTimeout, WorkerCrashed, limits, values
 
 log = logging.getLogger("envwire.worker")
 
 
 class ProcessDied(Exception):
     """An episode's process is gone. That may not be this call's doing, so the call is tried once more."""
+
+
+class Unsealable(EnvironmentFailed):
+    """Names the field. Keys below the top one are shown only `in_full`, as they may be ground truth."""
+
+    def __init__(self, name: str, cause: values.Unpackable) -> None:
+        shown = [
+            step if re.fullmatch(r"\.\w+" if depth else r"\.\w+|\['[^\W\d]\w*'\]", step) else "[...]"
+            for depth, step in enumerate(cause.steps)
+        ]
+        advice = "use built-in types, NumPy values, enums and dataclasses, or write a LiveEnvironment"
+        masked, self.in_full = (
+            f"{name}{path} is {cause.description}, which cannot be sealed; {advice}"
+            for path in ("".join(shown), cause.path)
+        )
+        super().__init__(masked)
 
 
 def timed_out(name: str, timeout: float) -> StepTimeout:
@@ -31,7 +48,7 @@ def out_of_memory(name: str, memory_bytes: int) -> WorkerCrashed:
 def typed(name: str, error: BaseException, reveal: bool) -> EnvwireError:
     """What the caller is told. An exception's message and source lines may hold ground truth."""
     if isinstance(error, EnvwireError):
-        return error
+        return EnvironmentFailed(error.in_full) if reveal and isinstance(error, Unsealable) else error
     advice = "" if reveal else "; `envwire serve --reveal` shows its message"
     failure = EnvironmentFailed(f"{name!r} raised {describe(error, in_full=reveal)}{advice}")
     log.error("%s", failure, exc_info=error if reveal else None)
@@ -41,7 +58,7 @@ def typed(name: str, error: BaseException, reveal: bool) -> EnvwireError:
 def is_environments_own(error: BaseException) -> bool:
     """Whether environment code raised this, as opposed to being interrupted or meeting an outage."""
     if isinstance(error, EnvwireError):
-        return type(error) is EnvironmentFailed
+        return type(error) in (EnvironmentFailed, Unsealable)
     return isinstance(error, Exception) and not isinstance(error, ProcessDied)
 
 

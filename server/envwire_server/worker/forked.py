@@ -7,7 +7,6 @@ import contextlib
 import ctypes
 import fcntl
 import gc
-import math
 import os
 import random
 import selectors
@@ -30,7 +29,7 @@ from envwire_server.worker.instances import LocalInstance, LocalSource
 from envwire_server.worker.pace import run_through
 from envwire_server.worker.seal import Position
 
-FORK, PLAY = "fork", "play"
+FORK, PLAY, CLOSE = "fork", "play", "close"
 SUPPORTED = sys.platform == "linux"
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -41,15 +40,10 @@ class Host:
 
     _workers_ends: ClassVar[list[Connection]] = []  # A later template must not hold an earlier one open.
 
-    def __init__(self, source: LocalSource, timeout: float, reveal: bool, detach: Callable[[], None]) -> None:
+    def __init__(self, source: LocalSource, reveal: bool, detach: Callable[[], None]) -> None:
         """`detach` closes the worker's own descriptors, in the template."""
         self.name = source.blueprint.spec.name
-        self._instance, self._timeout, self._reveal, self._detach = (
-            LocalInstance(source),
-            timeout,
-            reveal,
-            detach,
-        )
+        self._instance, self._reveal, self._detach = LocalInstance(source), reveal, detach
         self._children: set[int] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
 
@@ -72,18 +66,21 @@ class Host:
             os._exit(1)
 
     def _serve(self) -> NoReturn:
+        verbs: dict[str, Callable[..., list[Any] | None]] = {FORK: self._fork, PLAY: self._play, CLOSE: self._close}
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
                 verb, *arguments = msgpack.unpackb(self._connection.recv_bytes())
                 try:
-                    answer = self._fork() if verb == FORK else self._play(*arguments)
+                    answer = verbs[verb](*arguments)
                 except (Exception, SystemExit) as cause:
                     answer = [wire.write_error(failures.typed(self.name, cause, self._reveal)).SerializeToString()]
                 if answer:
                     self._connection.send_bytes(msgpack.packb(answer))
-        signal.alarm(math.ceil(self._timeout))
-        self._run(self._instance.close())
         os._exit(0)
+
+    def _close(self) -> list[Any]:
+        self._run(self._instance.close())
+        return [None]
 
     def _play(self, action: bytes | None, task: int, seed: int, results: bytes) -> list[Any]:
         at = Position(b"", "", task, seed, b"", results)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import signal
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
@@ -31,11 +30,11 @@ class ForkSource:
 
     def __init__(self, template: forked.Host, pace: Pace, cache: Cache, bounds: Bounds) -> None:
         self.name, self.pace, self.bounds, self._cache = template.name, pace, bounds, cache
-        self._template = ForkedInstance(self, *template.start())
+        self.template = ForkedInstance(self, *template.start())
 
     async def instance(self) -> Instance:
         try:
-            return await self._template.fork()
+            return await self.template.fork()
         except ProcessDied:
             os._exit(1)  # Only a fresh worker is fit to fork a template, and the pool starts one.
 
@@ -48,6 +47,7 @@ class ForkedInstance(Instance, Snapshot):
         super().__init__(source.pace, results)
         self._source, self._pid, self._connection = source, pid, connection
         self._turn = asyncio.Lock()
+        self._family = {pid}  # The processes of one reset, which share whatever it made outside them.
 
     async def reset(self, at: Position) -> Outcome:
         outcome = await self._play(None, at)
@@ -72,8 +72,12 @@ class ForkedInstance(Instance, Snapshot):
             self.private_bytes = psutil.Process(self._pid).memory_full_info().pss
 
     async def close(self) -> None:
+        """Only the last of a family runs the environment's `close`, which may delete what the others use."""
         async with self._turn:
-            self._connection.close()  # The process closes its environment and exits.
+            self._family.discard(self._pid)
+            with contextlib.suppress(ProcessDied), self._connection:
+                if not self._family:
+                    await self._ask([forked.CLOSE])
 
     async def _fork(self) -> ForkedInstance:
         ours, theirs = Pipe()
@@ -81,6 +85,9 @@ class ForkedInstance(Instance, Snapshot):
             async with self._turn:
                 (pid,) = await self._ask([forked.FORK], theirs)
         child = ForkedInstance(self._source, pid, ours, self.results)
+        if self is not self._source.template:
+            child._family = self._family
+            child._family.add(pid)
         child.private_bytes = self.private_bytes // 2
         return child
 
@@ -99,12 +106,20 @@ class ForkedInstance(Instance, Snapshot):
         except (EOFError, OSError):
             raise ProcessDied from None
         except BaseException:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
+            self._kill()
             raise
         if error:
             raise wire.read_error(pb.Error.FromString(error))
         return list(answer)
+
+    def _kill(self) -> None:
+        """With the subprocesses of its environment, unless others of its family may use them."""
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self._pid)
+            is_alone = self._family <= {self._pid} and self is not self._source.template
+            for doomed in [process, *(process.children(recursive=True) if is_alone else ())]:
+                with contextlib.suppress(psutil.Error):
+                    doomed.kill()
 
     async def _answered(self) -> None:
         loop, descriptor = asyncio.get_running_loop(), self._connection.fileno()

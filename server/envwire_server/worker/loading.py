@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import inspect
 import operator
 import os
+import pickle
+import re
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator, Sized
 from typing import Any
 
 from envwire import (
@@ -22,9 +25,11 @@ from envwire import (
 )
 from envwire_server.worker import adapters, failures
 from envwire_server.worker.assignment import Entry
+from envwire_server.worker.randomness import global_generators
 from envwire_server.worker.seal import chain
 
 _BRANCHINGS = ("replay", "copy", "fork", "none")
+_ACCESS_OPTION = re.compile(r"(.*_)?(url|api_key|access_token|auth_token|password)")
 _GLOBAL_RANDOM = (True, False, "random", "numpy")
 
 
@@ -37,37 +42,35 @@ class Blueprint:
             sys.path.insert(0, entry.folder)
         self._factory = adapters.find(adapter, _resolve(name, entry.folder))
         self._options = {key: _resolve(value, entry.folder) for key, value in entry.options.items()}
-        self._has_mutable_options = any(isinstance(v, list | dict | set) for v in self._options.values())
+        self._packed_options = dict(_pack_mutable(self._options))
         defaults = _check_options(self._factory, self._options)
         self.shared: dict[str, Any] = {}
         self.prototype = env = self.create()
         if not isinstance(env, Environment | LiveEnvironment):
             raise InvalidRequest(f"{type(env).__name__} must subclass envwire.Environment or LiveEnvironment")
 
-        before = {key: (value, _size(value)) for key, value in vars(env).items()}
-        if inspect.iscoroutine(pending := env.setup()):
-            run_async(pending)
-        self.shared = {
-            key: value
-            for key, value in vars(env).items()
-            if key not in before or before[key][0] is not value or before[key][1] != _size(value)
-        }
+        self.shared = _set_up(env, run_async)
         self.is_async = any(map(inspect.iscoroutinefunction, (env.reset, env.step, env.close)))
         self.spec = _describe(entry.name, env)
         identity = env.identity()
         if identity is None:
-            identity = [entry.id, sorted(item for item in entry.options.items() if item[0] not in defaults)]
-        self.fingerprint = chain(b"", _stable_bytes([adapter, self.spec.version, identity]))
+            telling = {key: value for key, value in entry.options.items() if not _ACCESS_OPTION.fullmatch(key)}
+            identity = [entry.id, sorted(item for item in telling.items() if item[0] not in defaults)]
+        # Two of a user's classes may well have the same data, and so the same identity.
+        kind = entry.id if adapter == "python" else adapter
+        self.fingerprint = chain(b"", _stable_bytes([kind, self.spec.version, identity]))
 
     def create(self) -> Any:
-        env = self._factory(**(_copy_containers(self._options) if self._has_mutable_options else self._options))
+        # An episode that changes a list or an array from its options must not change it for the others.
+        copies = {name: values.unpack(packed) for name, packed in self._packed_options.items()}
+        env = self._factory(**self._options | copies)
         if self.shared:
             vars(env).update(self.shared)
         return env
 
     def deep_copy(self, value: Any) -> Any:
-        """A copy that shares only what `setup` made."""
-        return copy.deepcopy(value, {id(shared): shared for shared in self.shared.values()})
+        """A copy that shares only what `setup` made, and the global generators."""
+        return copy.deepcopy(value, {id(kept): kept for kept in (*self.shared.values(), *global_generators())})
 
 
 def load(entry: Entry, run_async: Callable[[Coroutine[Any, Any, Any]], object]) -> Blueprint:
@@ -80,9 +83,26 @@ def load(entry: Entry, run_async: Callable[[Coroutine[Any, Any, Any]], object]) 
         raise EnvironmentFailed(f"cannot load {entry.id}: {failures.describe(error, in_full=True)}") from error
 
 
-def _size(value: object) -> int | None:
-    """Tells that `setup` filled a container in place."""
-    return len(value) if isinstance(value, list | dict | set) else None
+def _set_up(env: Any, run_async: Callable[[Coroutine[Any, Any, Any]], object]) -> dict[str, Any]:
+    """Run `setup`, and give the attributes that it set or changed in place."""
+    is_copied = isinstance(env, LiveEnvironment) and type(env).setup is not LiveEnvironment.setup
+    contents = _contents if is_copied else id
+    before = {key: (value, contents(value)) for key, value in vars(env).items()}
+    if inspect.iscoroutine(pending := env.setup()):
+        run_async(pending)
+    return {
+        key: value
+        for key, value in vars(env).items()
+        if key not in before or before[key][0] is not value or before[key][1] != contents(value)
+    }
+
+
+def _contents(value: object) -> object:
+    """Only to compare: these bytes are never loaded."""
+    try:
+        return pickle.dumps(value)
+    except Exception:
+        return len(value) if isinstance(value, Sized) else None
 
 
 def _resolve(value: Any, folder: str | None) -> Any:
@@ -110,13 +130,11 @@ def _check_options(factory: Callable[..., Any], options: dict[str, Any]) -> set[
     return {name for name, value in options.items() if name in named and repr(value) == repr(named[name].default)}
 
 
-def _copy_containers(value: Any) -> Any:
-    """An episode that changes a list from its options must not change it for the others."""
-    if type(value) is dict:
-        return {key: _copy_containers(item) for key, item in value.items()}
-    if type(value) in (list, set):
-        return type(value)(map(_copy_containers, value))
-    return value
+def _pack_mutable(options: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
+    for name, value in options.items():
+        if not isinstance(value, str | bytes | int | float | None):
+            with contextlib.suppress(values.Unpackable):  # Only inline, where options can be any object.
+                yield name, values.pack(value)
 
 
 def _describe(name: str, env: Environment[Any] | LiveEnvironment) -> EnvironmentSpec:

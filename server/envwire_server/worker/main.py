@@ -14,10 +14,10 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Iterator, Sequence
 from typing import Any
 
-from envwire import EnvwireError, values, wire
+from envwire import EnvwireError, frames, values, wire
 from envwire_server.launching import become_worker
 from envwire_server.worker import failures, link
 from envwire_server.worker.link import NOBODY, PULSE, RUNNING, withdrawal_cell
@@ -29,6 +29,7 @@ Work = Coroutine[Any, Any, Any]
 
 _LOOP_SECONDS = 0.05  # The longest that the event loop runs before the worker shows a pulse.
 _IDLE_SECONDS = 0.2
+_TURN_SECONDS = 0.002
 _YOUNG_OBJECTS = 5000  # More than a batch makes, which would otherwise set off a collection each time.
 _MOST_PAUSED_TURNS = 16  # Each holds an instance outside the cache. Further replays run to their end.
 _TICKET = contextvars.ContextVar("ticket", default=NOBODY)
@@ -54,17 +55,11 @@ class Worker:
             return
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
+                began = time.monotonic()
                 for first_ticket, calls in self._inbox.records:
-                    self._board[RUNNING] = NOBODY
-                    self._outbox.begin_batch()
-                    # Admitting all before running any keeps each loop's code in the processor's cache.
-                    for ticket, work in enumerate(list(map(stepper.answer, calls)), first_ticket):
-                        self._drive(ticket, work)
-                    self._outbox.ring()
+                    self._run_batch(stepper, first_ticket, calls)
                 if self._paused:
-                    ticket, work, _ = self._paused.popleft()
-                    self._drive(ticket, work)
-                    self._outbox.ring()
+                    self._resume_paused(seconds=time.monotonic() - began)
                 if time.monotonic() > next_sweep:
                     next_sweep = time.monotonic() + _IDLE_SECONDS
                     stepper.cache.drop_idle()
@@ -134,6 +129,23 @@ class Worker:
         self._outbox.add(link.LOADED, [None, loaded])
         self._outbox.ring()
         return stepper
+
+    def _run_batch(self, stepper: Stepper, first_ticket: int, calls: Sequence[frames.Call]) -> None:
+        self._board[RUNNING] = NOBODY
+        self._outbox.begin_batch(len(calls))
+        # Admitting all before running any keeps each loop's code in the processor's cache.
+        for ticket, work in enumerate(list(map(stepper.answer, calls)), first_ticket):
+            self._drive(ticket, work)
+        self._outbox.ring()
+
+    def _resume_paused(self, seconds: float) -> None:
+        """For about as long as the new calls have just taken, so that neither starves the other."""
+        deadline = time.monotonic() + max(seconds, _TURN_SECONDS)
+        while self._paused and time.monotonic() < deadline:
+            ticket, work, _ = self._paused.popleft()
+            self._board[PULSE] += 1
+            self._drive(ticket, work)
+            self._outbox.ring()
 
     def _drive(self, ticket: int, work: Work) -> None:
         """Run a call until it is answered, pauses, or moves to the event loop."""

@@ -10,13 +10,14 @@ from typing import Any
 
 import msgpack
 
+_BULK_CALLS = 16
 _HOLD_SECONDS = 0.001
 _SLOW_SECONDS = 0.01
 _QUICK_CALLS_TO_TRUST = 1000
 
 
 class Outbox:
-    """Replies are sealed and written in groups, which is a quarter faster, but only while calls have been quick.
+    """Replies are sealed and written in groups, which is a quarter faster, but only in bulk and after quick calls.
 
     Otherwise each is written at once, so that the next call cannot hold it back however long it takes.
     """
@@ -27,20 +28,20 @@ class Outbox:
         self._held: list[tuple[int, object]] = []
         self._held_since = 0.0
         self._quick_calls = 0
-        self._has_news = False
+        self._has_news = self._is_in_bulk = False
 
     def seal_with(self, seal: Callable[[Any], bytes]) -> None:
         """`seal` is given each position that stands in a reply for its seal."""
         self._pack = msgpack.Packer(default=seal).pack
 
-    def begin_batch(self) -> None:
-        self._held_since = time.monotonic()
+    def begin_batch(self, size: int) -> None:
+        self._held_since, self._is_in_bulk = time.monotonic(), size >= _BULK_CALLS
 
     def add(self, ticket: int, payload: object, *, may_wait: bool = False) -> None:
         self._held.append((ticket, payload))
         self._quick_calls += 1
         waited = time.monotonic() - self._held_since
-        if may_wait and waited < _HOLD_SECONDS and self._quick_calls > _QUICK_CALLS_TO_TRUST:
+        if may_wait and self._is_in_bulk and waited < _HOLD_SECONDS and self._quick_calls > _QUICK_CALLS_TO_TRUST:
             return
         if may_wait and waited > _SLOW_SECONDS:
             self._quick_calls = 0

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 import inspect
 import time
 import types
@@ -24,6 +25,7 @@ Scope = AbstractContextManager[Any]
 _TICK_SECONDS = 0.05
 _TURN_SECONDS = 0.005
 _NO_SCOPE = contextlib.nullcontext()
+_SCOPES = contextvars.ContextVar[tuple[Callable[[], Scope], Scope, Scope]]("scopes")
 
 
 @types.coroutine
@@ -76,8 +78,10 @@ class Overlapping:
 
     async def run(self, scope: Scope | None, method: Callable[..., Any], *arguments: Any) -> Any:
         stopwatch = _Stopwatch()
-        work = _call(method, arguments)
-        task = asyncio.create_task(_scoped(work, self._announce, stopwatch, scope or _NO_SCOPE))
+        asyncio.get_running_loop().set_task_factory(_scoped_task)
+        token = _SCOPES.set((self._announce, stopwatch, scope or _NO_SCOPE))
+        task = asyncio.create_task(_call(method, arguments))
+        _SCOPES.reset(token)
         try:
             await wait_in_ticks(self._name, task, self._timeout, lambda: stopwatch.seconds)
         finally:
@@ -99,14 +103,15 @@ Pace = Blocking | Overlapping
 async def wait_in_ticks(
     name: str, future: asyncio.Future[Any], timeout: float, on_tick: Callable[[], float | None]
 ) -> None:
-    """Raise `StepTimeout` unless the future is done in time. `on_tick` may return more seconds to count.
+    """Raise `StepTimeout` unless the future is done in time, not counting the time in which others blocked the thread.
 
-    Counting ticks leaves out the time in which another call blocked the thread.
+    `on_tick` may return for how long the call itself has had the thread so far.
     """
-    waited = 0.0
+    waited, own, last_tick = 0.0, 0.0, time.monotonic()
     while not (await asyncio.wait([future], timeout=_TICK_SECONDS))[0]:
-        waited += _TICK_SECONDS
-        if waited + (on_tick() or 0.0) >= timeout:
+        now, own_before, own = time.monotonic(), own, on_tick() or 0.0
+        waited, last_tick = waited + min(now - last_tick, 1.1 * _TICK_SECONDS + own - own_before), now
+        if waited >= timeout:
             raise timed_out(name, timeout)
 
 
@@ -126,6 +131,12 @@ async def _call(method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return await result if inspect.isawaitable(result) else result
     except (SystemExit, KeyboardInterrupt) as error:  # asyncio lets these stop the whole loop.
         raise RuntimeError(f"the environment raised {error!r}") from error
+
+
+def _scoped_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    """The tasks that environment code starts run in its scopes too."""
+    scopes = _SCOPES.get(None)
+    return asyncio.Task(work if scopes is None else _scoped(work, *scopes), loop=loop, **options)
 
 
 async def _scoped(work: Coroutine[Any, Any, Any], announce: Callable[[], Scope], *scopes: Scope) -> Any:

@@ -10,6 +10,7 @@ import contextlib
 import importlib.util
 import random
 import struct
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
@@ -67,6 +68,14 @@ def twisters_for(global_random: bool | str) -> list[Twister]:
     if global_random in (True, "numpy") and importlib.util.find_spec("numpy"):
         twisters.append(_NumPy())
     return twisters
+
+
+def global_generators() -> list[object]:
+    """The objects behind the modules' functions. An environment may hold them, as in `self.roll = random.randint`."""
+    generators: list[Any] = [random.random.__self__]  # type: ignore[attr-defined]
+    if numpy := sys.modules.get("numpy.random"):
+        generators += [numpy.normal.__self__, numpy.get_bit_generator()]
+    return generators
 
 
 class EpisodeRandom:

@@ -7,6 +7,7 @@ from xxhash import xxh3_128_digest
 
 from envwire import EnvironmentFailed, LiveEnvironment, Observation, SignalBundle, TimeStep, limits, values, wire
 from envwire.v1 import envwire_pb2 as pb
+from envwire_server.worker import failures
 from envwire_server.worker.seal import Position
 
 Outcome = tuple[str, bytes, int, str, bytes]
@@ -55,10 +56,7 @@ def pack(name: str, value: object) -> bytes:
     try:
         packed = values.pack(value)
     except values.Unpackable as error:
-        raise EnvironmentFailed(
-            f"{name}{error.path} is {error.description}, which cannot be sealed; use built-in types, "
-            "NumPy values, enums and dataclasses, or write a LiveEnvironment"
-        ) from None
+        raise failures.Unsealable(name, error) from None
     if len(packed) > limits.HIDDEN_BYTES:
         raise EnvironmentFailed(f"{name} has {len(packed):,} bytes; the limit is {limits.HIDDEN_BYTES:,}")
     return packed

@@ -42,7 +42,7 @@ class Position:
     task: int
     seed: int
     actions: bytes
-    """A rolling hash of the environment, the episode and its actions, which names this state."""
+    """A rolling hash of the episode and its actions. It is the nonce, so it holds nothing that the caller lacks."""
     results: bytes = b""
     """A rolling hash of what a live environment answered, which a replay must reproduce."""
     step: int = 0
@@ -53,7 +53,7 @@ class Position:
 
     @classmethod
     def first(cls, fingerprint: bytes, episode_id: str, task: int, seed: int) -> Position:
-        return cls(fingerprint, episode_id, task, seed, chain(fingerprint, f"{task} {seed} {episode_id}".encode()))
+        return cls(fingerprint, episode_id, task, seed, chain(b"", f"{task} {seed} {episode_id}".encode()))
 
     def after(self, text: str, tool_calls: Sequence[pb.ToolCall]) -> Position:
         """The position after this action, before the environment's answer is recorded in it."""

@@ -131,7 +131,7 @@ class Served:
 
     def _fork_engine(self, assignment: Assignment, cache: Cache) -> engines.Engine:
         local = LocalSource(self.blueprint, self.local_pace, cache)
-        template = forked.Host(local, assignment.bounds.timeout, assignment.reveal, self._runtime.detach)
+        template = forked.Host(local, assignment.reveal, self._runtime.detach)
         source = ForkSource(template, self.pace, cache, assignment.bounds)
         return engines.Snapshotted(self.blueprint, self.pace, source, cache, cache.processes, cache.processes)
 
