@@ -28,6 +28,13 @@ class EnvTable(msgspec.Struct):
     id: str
     options: dict[str, Any] = {}
     pool: str | None = None
+    signals: Any = None
+    attempts: Any = None
+
+    def all_options(self) -> dict[str, Any]:
+        """`signals` and `attempts` are options that any environment takes, and may stand beside `id` too."""
+        added = {"signals": self.signals, "attempts": self.attempts}
+        return self.options | {name: value for name, value in added.items() if value is not None}
 
 
 class PoolTable(msgspec.Struct):
@@ -95,7 +102,7 @@ def load_config(
     masters, entries = keys.master_keys(), dict[str, list[Entry]]()
     for name, table in tables.items():
         adapter, _ = adapters.split(table.id)
-        entry = Entry(name, table.id, table.options, keys.derive(masters, adapter), folders.get(name))
+        entry = Entry(name, table.id, table.all_options(), keys.derive(masters, adapter), folders.get(name))
         entries.setdefault(table.pool or adapter, []).append(entry)
     for name in file.pools:
         if name not in entries and name not in adapters.installed():
