@@ -1,0 +1,6 @@
+"""Tool calls as open models write them, and tools as model APIs describe them."""
+
+from envwire.tools.export import to_anthropic, to_mcp, to_openai
+from envwire.tools.parsing import FORMATS, parse_tool_calls
+
+__all__ = ["FORMATS", "parse_tool_calls", "to_anthropic", "to_mcp", "to_openai"]
