@@ -1,0 +1,44 @@
+"""What the ways of isolating a process have in common."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from envwire_adapters.sandbox.bundling import bundle
+from envwire_adapters.sandbox.guest import confinement, init
+
+MIB = 1 << 20
+PYTHON_ARGUMENTS = ("-S", "-B", "-c", bundle(confinement, init))
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout: float
+    memory_mb: int
+    processes: int
+    disk_mb: int
+    output_bytes: int
+
+    @property
+    def wall_seconds(self) -> float:
+        """The last resort, far enough off that a busy machine does not bring honest code to it."""
+        return max(8 * self.timeout, 40)
+
+    @property
+    def patience(self) -> float:
+        """A sandbox that has not reported by then is broken."""
+        return self.wall_seconds + 15
+
+
+class BackendFailed(Exception):
+    """The sandbox itself did not work, whatever the code in it did."""
+
+
+class Backend(Protocol):
+    name: str
+
+    def exchange(self, request: bytes, limits: Limits) -> tuple[bytes, bytes]:
+        """Start `guest.init` in a new sandbox, send it the request, and give its stdout and stderr once it is gone.
+
+        Its stdin stays open meanwhile: it takes the end of that for the death of this process.
+        """
+        ...
