@@ -21,6 +21,7 @@ from envwire import (
     values,
 )
 from envwire_server.worker import adapters, failures
+from envwire_server.worker.added.additions import split_off
 from envwire_server.worker.assignment import Entry
 from envwire_server.worker.seal import chain
 
@@ -36,6 +37,7 @@ class Blueprint:
         if entry.folder and adapter == "python" and entry.folder not in sys.path:
             sys.path.insert(0, entry.folder)
         self._factory = adapters.find(adapter, _resolve(name, entry.folder))
+        entry, self.additions = split_off(entry, self._factory)
         self._options = {key: _resolve(value, entry.folder) for key, value in entry.options.items()}
         self._has_mutable_options = any(isinstance(v, list | dict | set) for v in self._options.values())
         defaults = _check_options(self._factory, self._options)
@@ -57,6 +59,8 @@ class Blueprint:
         identity = env.identity()
         if identity is None:
             identity = [entry.id, sorted(item for item in entry.options.items() if item[0] not in defaults)]
+        if self.additions:
+            self.spec, identity = self.additions.amend(self.spec), [identity, self.additions.identity()]
         self.fingerprint = chain(b"", _stable_bytes([adapter, self.spec.version, identity]))
 
     def create(self) -> Any:

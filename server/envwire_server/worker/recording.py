@@ -41,7 +41,7 @@ def record(answer: Any, at: Position, live: LiveEnvironment | None = None) -> Ou
         except (TypeError, ValueError) as error:
             raise EnvironmentFailed(f"info must be JSON: {error}") from None
     if len(text) + len(details) + len(rewards) + len(info) > limits.RESULT_BYTES // 4:
-        _check_size(len(text.encode()) + len(details) + len(rewards) + len(info))
+        check_size(len(text.encode()) + len(details) + len(rewards) + len(info))
     if live is not None:
         # This hash meets accidents and no adversary, so a fast one will do.
         digest = live.digest()
@@ -64,7 +64,7 @@ def pack(name: str, value: object) -> bytes:
     return packed
 
 
-def _check_size(size: int) -> None:
+def check_size(size: int) -> None:
     if size > limits.RESULT_BYTES:
         raise EnvironmentFailed(f"the result has {size:,} bytes; the limit is {limits.RESULT_BYTES // limits.MIB} MiB")
 

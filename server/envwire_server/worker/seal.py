@@ -50,6 +50,8 @@ class Position:
     ended: bool = False
     hidden: bytes = b""
     """Packed, and empty for None."""
+    seen: bytes = b""
+    """The first and the latest observation, packed, where added signals need them."""
 
     @classmethod
     def first(cls, fingerprint: bytes, episode_id: str, task: int, seed: int) -> Position:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from envwire import EnvwireError, frames
 from envwire_server.worker import engines, failures, forked
+from envwire_server.worker.added.engine import wrap
 from envwire_server.worker.assignment import Assignment, Entry
 from envwire_server.worker.cache import Cache
 from envwire_server.worker.call import Call, Draft
@@ -77,6 +78,8 @@ class Stepper:
         for served in self.served.values():
             pace = served.local_pace
             yield _close(pace, functools.partial(pace.run, None, served.blueprint.prototype.close))
+            if served.blueprint.additions:
+                yield _close(served.pace, served.blueprint.additions.close)
 
 
 class Served:
@@ -93,6 +96,7 @@ class Served:
         self.pace: Pace = overlapping if forks else self.local_pace
         self.sealer = Sealer(entry.keys, entry.name, blueprint.fingerprint, recent_seals)
         engine = self._fork_engine(assignment, cache) if forks else self._local_engine(cache)
+        engine = wrap(engine, blueprint, self.pace, overlapping, cache)
         self.rules = Rules(blueprint, engine, self.pace, self.sealer, assignment.reveal)
         self.answer: Answer = self._answer
         if forks:
@@ -101,6 +105,8 @@ class Served:
             self.answer = functools.partial(Receipts(entry.name, self.pace, self.sealer).once, self._answer)
         if self.pace.overlaps:
             self.answer = functools.partial(_on_event_loop, self.answer)
+        if blueprint.additions and blueprint.additions.waits:
+            self.pace = overlapping  # For the gateway: its calls end on the event loop, and leave the worker free.
 
     async def _answer(self, call: Call) -> Draft:
         try:

@@ -1,0 +1,61 @@
+"""A signal from the user's own reward function."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any, SupportsFloat
+
+from envwire import EnvironmentFailed, InvalidRequest, RewardType, Signal
+from envwire_server.worker.added.tables import SignalTable
+
+
+class Function:
+    def __init__(self, name: str, table: SignalTable, folder: str | None) -> None:
+        self.name, self._table = name, table
+        given = table.function
+        self.call: Callable[..., Any] = _import(name, given, folder) if isinstance(given, str) else given
+        try:
+            inspect.signature(self.call).bind("turn")
+        except (TypeError, ValueError):
+            raise InvalidRequest(f"signals.{name}.function must be a function of one argument, the turn") from None
+        self.is_async = any(map(inspect.iscoroutinefunction, (self.call, type(self.call).__call__)))
+
+    def identity(self) -> str:
+        given = self._table.function
+        if isinstance(given, str):
+            return given
+        return f"{given.__module__}:{given.__qualname__}" if inspect.isfunction(given) else repr(given)
+
+    def signal_from(self, answer: object) -> Signal | None:
+        """What the table says wins over what a returned `Signal` says."""
+        if answer is None:
+            return None
+        if isinstance(answer, SupportsFloat):
+            answer = Signal(self.name, RewardType.OUTCOME, float(answer))
+        if not isinstance(answer, Signal):
+            raise EnvironmentFailed(
+                f"the function of signal {self.name!r} must return a number, a Signal or None, "
+                f"not {type(answer).__name__}"
+            )
+        weight = answer.weight if self._table.weight is None else self._table.weight
+        return Signal(self.name, self._table.type or answer.reward_type, answer.reward, weight, answer.feedback)
+
+
+def _import(name: str, path: str, folder: str | None) -> Any:
+    module, _, attribute = path.partition(":")
+    if module.endswith(".py") or not all(map(str.isidentifier, [*module.split("."), *attribute.split(".")])):
+        raise InvalidRequest(f"signals.{name}.function names a module and a function, as in my_module:brevity")
+    for place in filter(None, (os.getcwd(), folder)):
+        if place not in sys.path:
+            sys.path.insert(0, place)
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        raise InvalidRequest(
+            f"cannot import signals.{name}.function: {error}. "
+            "It must be in a module beside the catalogue, in the working directory or on Python's path."
+        ) from None
