@@ -19,12 +19,10 @@ _ADDR_NO_RANDOMIZE, _QUERY = 0x0040000, 0xFFFFFFFF
 
 _ISOLATION = """
     --unshare-ipc --unshare-pid --unshare-net --unshare-uts --unshare-cgroup-try --hostname sandbox
-    --as-pid-1 --new-session --die-with-parent --cap-drop ALL
+    --as-pid-1 --new-session --die-with-parent
     --proc /proc --dir /dev --dev-bind /dev/null /dev/null --dev-bind /dev/urandom /dev/urandom --symlink /tmp /dev/shm
 """
-# The kernel does not cap root's processes, even in a user namespace, so the first process must leave root.
-_AS_ROOT = "--cap-add CAP_SETUID --cap-add CAP_SETGID"
-_AS_USER = f"--unshare-user --uid {_NOBODY} --gid {_NOBODY}"
+_AS_USER = f"--unshare-user --uid {_NOBODY} --gid {_NOBODY} --cap-drop ALL"
 
 
 class Bubblewrap:
@@ -41,7 +39,8 @@ class Bubblewrap:
     def exchange(self, request: bytes, limits: Limits) -> tuple[bytes, bytes]:
         command = [
             *self._command,
-            *(_AS_ROOT if _is_real_root() else _AS_USER).split(),
+            # Root's processes have no cap, even in a user namespace. There the first process changes user instead.
+            *([] if _is_real_root() else _AS_USER.split()),
             *(["--size", str(limits.disk_mb * MIB)] if self._can_size else []),
             *["--tmpfs", "/tmp", "--chmod", "1777", "/tmp", "--chdir", "/tmp", "--remount-ro", "/"],
             *["--setenv", "LD_LIBRARY_PATH", interpreter.LIBRARIES],
