@@ -38,7 +38,7 @@ def make_config(name: str, options: Mapping[str, Any]) -> Any:
         if option not in known:
             raise InvalidRequest(
                 f"reasoning_gym/{name} has no option {option!r}. The data set takes {', '.join(known)}; "
-                "the environment also takes strict and format_weight."
+                "the environment also takes strict, format_weight, tools, tool_format and max_turns."
             )
         kind = _MISDECLARED.get(option, declared[option])
         if (name, option) == ("composite", "datasets"):

@@ -4,10 +4,10 @@ import argparse
 import os
 import sys
 
-from envwire.cli import check, listing, play, serve
+from envwire.cli import check, listing, mcp, play, serve
 from envwire.errors import EnvwireError
 
-_VERBS = {"serve": serve, "list": listing, "play": play, "check": check}
+_VERBS = {"serve": serve, "list": listing, "play": play, "check": check, "mcp": mcp}
 
 
 def main() -> None:

@@ -1,0 +1,61 @@
+"""Puts an environment's episodes on a transport."""
+
+from __future__ import annotations
+
+import socket
+from typing import Any
+
+import mcp
+import mcp_types
+import uvicorn
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+
+from envwire.env import Env
+from envwire.errors import EnvwireError, InvalidRequest, InvalidState
+from envwire.mcp.episodes import Episodes
+from envwire.mcp.results import refusal
+from envwire.tools import to_mcp
+
+_HOST = "127.0.0.1"
+_SHUTDOWN_SECONDS = 2
+
+
+async def over_stdio(env: Env, task: int, seed: int) -> None:
+    server = _server(env, Episodes(env, task, seed, named=False))
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def over_http(env: Env, task: int, seed: int, port: int) -> None:
+    # For a loopback host, the SDK refuses requests that a web page makes in another host's name.
+    app = _server(env, Episodes(env, task, seed, named=True)).streamable_http_app(host=_HOST)
+    try:
+        listener = socket.create_server((_HOST, port))
+    except (OSError, OverflowError) as error:
+        raise InvalidRequest(f"cannot listen on port {port} ({error}); choose another with --http") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    print(f"listening on http://{_HOST}:{listener.getsockname()[1]}/mcp", flush=True)
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
+    await uvicorn.Server(config).serve([listener])
+
+
+def _server(env: Env, episodes: Episodes) -> Server[Any]:
+    async def list_tools(context: object, request: object) -> mcp_types.ListToolsResult:
+        return mcp_types.ListToolsResult(tools=[mcp_types.Tool.model_validate(to_mcp(one)) for one in episodes.tools])
+
+    async def call_tool(context: object, request: mcp_types.CallToolRequestParams) -> mcp_types.CallToolResult:
+        try:
+            return await episodes.call(request.name, dict(request.arguments or {}))
+        except (InvalidRequest, InvalidState) as mistake:
+            return refusal(str(mistake))
+        except EnvwireError as failure:  # Not the model's doing, so not a result for it to read.
+            raise mcp.MCPError(mcp_types.INTERNAL_ERROR, f"{type(failure).__name__}: {failure}") from None
+
+    return Server(
+        "envwire",
+        version=env.spec.version,
+        instructions=f"An environment to play. Call {episodes.tools[0].name} to get a task, then solve it.",
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
