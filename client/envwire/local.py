@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import json
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -24,20 +25,31 @@ from envwire.transport.settings import Settings
 if TYPE_CHECKING:
     from envwire.transport.threads import ThreadConnection
 
+Runtime = Literal["process", "docker"] | dict[str, Any]
 
-def make(id: str, *, runtime: Literal["process", "inline"] = "process", **options: Any) -> Env:
+
+def make(id: str, *, runtime: Runtime | Literal["inline"] = "process", **options: Any) -> Env:
     """Start one environment, such as `gymnasium/FrozenLake-v1`, with these options.
 
     The "process" runtime starts a private server, which ends with the env or with this process. "inline"
     runs in this process, for debugging: `state.hidden` is the plain value, and nothing is supervised.
+    "docker" puts the private server's workers in containers, from the image that ENVWIRE_IMAGE names. So does a
+    dict of a Docker pool's settings, such as `{"image": "mine", "network": True}`.
     """
     if runtime == "inline":
         inline = _Inline(id, options)
         return Env(inline, inline.spec, private=True)
-    if runtime != "process":
-        raise hints.unknown("runtime", str(runtime), ["process", "inline"])
-    client = _PrivateClient(id, options)
+    client = _PrivateClient(id, options, pool_settings(runtime, "inline"))
     return Env(client, client.environments()[0], private=True)
+
+
+def pool_settings(runtime: Runtime, *others: str) -> dict[str, Any]:
+    """`others` are the caller's further runtimes, for the error."""
+    if isinstance(runtime, dict):
+        return {"runtime": "docker", **json.loads(json.dumps(runtime, default=str))}  # Paths become texts.
+    if runtime not in ("process", "docker"):
+        raise hints.unknown("runtime", str(runtime), ["process", "docker", *others])
+    return {"runtime": runtime}
 
 
 def serve(ids: Sequence[str], on_ready: Callable[[str, list[str]], None], **settings: Any) -> None:
@@ -62,10 +74,10 @@ class Probe(Protocol):
     def close(self) -> None: ...
 
 
-def probe(id: str, options: dict[str, Any], timeout: float) -> Probe:
+def probe(id: str, options: dict[str, Any], timeout: float, pool: dict[str, Any]) -> Probe:
     with _server_extra():
         from envwire_server.probe import ProbeProcess
-    return ProbeProcess(id, options, timeout)
+    return ProbeProcess(id, options, timeout, pool)
 
 
 @contextlib.contextmanager
@@ -79,10 +91,10 @@ def _server_extra() -> Iterator[None]:
 class _PrivateClient(Client):
     """A client with a server of its own. It pickles as its recipe, and the copy starts another when used."""
 
-    def __init__(self, id: str, options: dict[str, Any]) -> None:
+    def __init__(self, id: str, options: dict[str, Any], pool: dict[str, Any]) -> None:
         with _server_extra():
             from envwire_server.private import PrivateServer
-        self._recipe, self._server = (id, options), PrivateServer(id, options)
+        self._recipe, self._server = (id, options, pool), PrivateServer(id, options, pool)
         super().__init__(self._server.address)
         self._stop_server = weakref.finalize(self, self._server.stop)
 

@@ -6,12 +6,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
 from envwire import InvalidRequest, hints, limits
 from envwire_server import keys
+from envwire_server.pool.containers.settings import Container, ContainerTable, plan
 from envwire_server.worker import adapters
 from envwire_server.worker.assignment import Assignment, Bounds, Entry
 
@@ -37,7 +38,8 @@ class EnvTable(msgspec.Struct):
         return self.options | {name: value for name, value in added.items() if value is not None}
 
 
-class PoolTable(msgspec.Struct):
+class PoolTable(ContainerTable):
+    runtime: Literal["process", "docker"] = "process"
     workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] = min(usable_cpus(), 8)
     timeout: Seconds = 60.0
     start_timeout: Seconds = 600.0
@@ -69,6 +71,7 @@ class PoolConfig:
     workers: int
     start_timeout: float
     assignment: Assignment
+    container: Container | None
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ def load_config(
     workers: int | None = None,
     timeout: float | None = None,
     reveal: bool = False,
+    pool_settings: dict[str, Any] | None = None,
 ) -> Config:
     """The arguments are the command line's, and they win over the catalogue. `options` go to each of `ids`."""
     file = _convert(_read(catalogue) if catalogue else {}, Catalogue, str(catalogue))
@@ -110,11 +114,14 @@ def load_config(
 
     overrides = {key: value for key, value in {"workers": workers, "timeout": timeout}.items() if value is not None}
     _convert(overrides, PoolTable, "the command line")
+    overrides |= pool_settings or {}
+    _convert(overrides, PoolTable, "the runtime's settings")
     pools = []
     for name, members in entries.items():
         pool = msgspec.structs.replace(_convert(file.pools.get(name, {}), PoolTable, f"[pools.{name}]"), **overrides)
         assignment = Assignment(members, pool.bounds(), reveal or file.reveal)
-        pools.append(PoolConfig(name, pool.workers, pool.start_timeout, assignment))
+        container = plan(pool.runtime, pool, assignment, catalogue)
+        pools.append(PoolConfig(name, pool.workers, pool.start_timeout, assignment, container))
     return Config(listen or file.listen, pools)
 
 

@@ -6,8 +6,9 @@ import os
 import resource
 import signal
 import sys
+from collections.abc import Mapping
 
-_SECRETS = ("ENVWIRE_KEY", "ENVWIRE_TOKEN")
+SECRETS = ("ENVWIRE_KEY", "ENVWIRE_TOKEN")
 _DEFAULTS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
@@ -22,8 +23,8 @@ def callers_path() -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))}
 
 
-def worker_variables() -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in _SECRETS}
+def worker_variables(source: Mapping[str, str] = os.environ) -> dict[str, str]:
+    inherited = {name: value for name, value in source.items() if name not in SECRETS}
     return _DEFAULTS | inherited | {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
 
 

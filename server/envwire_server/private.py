@@ -25,14 +25,14 @@ _STOP_SECONDS = 15
 class PrivateServer:
     """The parent's handle on it."""
 
-    def __init__(self, id: str, options: dict[str, Any]) -> None:
+    def __init__(self, id: str, options: dict[str, Any], pool_settings: dict[str, Any]) -> None:
         self._folder = ""
         self._owner, self._directory = os.getpid(), os.getcwd()
         self._process: subprocess.Popen[bytes] | None = None
         self._is_ready = self._is_stopped = False
         self._starting = threading.Lock()
         try:
-            self._request = values.pack([id, options])
+            self._request = values.pack([id, options, pool_settings])
         except values.Unpackable as error:
             raise InvalidRequest(
                 f"options{error.path.removeprefix('[1]')} is {error.description}, which cannot be sent to "
@@ -114,10 +114,17 @@ def main() -> None:
         os.dup2(2, 1)  # Closes the parent's pipe.
 
     parent, folder = sys.argv[1:]
-    id, options = values.unpack(sys.stdin.buffer.read())
+    id, options, pool_settings = values.unpack(sys.stdin.buffer.read())
     try:
         workers = min(usable_cpus(), _MOST_WORKERS)
-        config = load_config([id], options=options, listen=f"unix:{folder}/socket", workers=workers, reveal=True)
+        config = load_config(
+            [id],
+            options=options,
+            listen=f"unix:{folder}/socket",
+            workers=workers,
+            reveal=True,
+            pool_settings=pool_settings,
+        )
         serve(config, on_ready=lambda address, names: report(_READY), parent=int(parent))
     except EnvwireError as error:
         report(wire.write_error(error).SerializeToString())

@@ -31,6 +31,7 @@ from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import load_config
 from envwire_server.inline import InlineWorker
 from envwire_server.launching import become_worker, callers_path, python_command, worker_variables
+from envwire_server.pool.containers.handle import Contained
 from envwire_server.worker import failures
 from envwire_server.worker.assignment import Assignment
 from envwire_server.worker.cache import private_memory
@@ -45,11 +46,12 @@ _MOST_BITS = 10_000  # Python refuses to spell a much larger integer.
 class ProbeProcess:
     """The checker's handle on it. After a hang or a crash, the next question starts another."""
 
-    def __init__(self, id: str, options: dict[str, Any], timeout: float) -> None:
-        (pool,) = load_config([id], options=options, reveal=True, timeout=timeout).pools
+    def __init__(self, id: str, options: dict[str, Any], timeout: float, pool_settings: dict[str, Any]) -> None:
+        (pool,) = load_config([id], options=options, reveal=True, timeout=timeout, pool_settings=pool_settings).pools
+        self._container = pool.container
         self._name, self._bounds, self._start_timeout = id, pool.assignment.bounds, pool.start_timeout
         self._assignment = _pack_assignment(pool.assignment)
-        self._process: psutil.Popen | None = None
+        self._process: psutil.Popen | Contained | None = None
         self._is_loaded = False
 
     def launch(self) -> None:
@@ -60,6 +62,9 @@ class ProbeProcess:
         their_lifeline, self._lifeline = Pipe(duplex=False)
         with theirs, their_lifeline:
             descriptors = (theirs.fileno(), their_lifeline.fileno())
+            if self._container:
+                self._process = Contained(self._container, __name__, descriptors, subprocess.DEVNULL)
+                return
             self._process = psutil.Popen(
                 python_command(__name__, *map(str, descriptors)),
                 stdin=subprocess.DEVNULL,
@@ -90,7 +95,9 @@ class ProbeProcess:
             self._wait(seconds, memory_limit)
             error, answer = values.unpack(self._connection.recv_bytes())
         except (EOFError, OSError):
-            status = self._kill()
+            process, status = self._process, self._kill()
+            if isinstance(process, Contained) and (refusal := process.refusal()):
+                raise refusal from None
             how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
             raise failures.crashed(self._name, str(how)) from None
         except BaseException:
@@ -114,6 +121,8 @@ class ProbeProcess:
                 raise failures.out_of_memory(self._name, self._bounds.memory_bytes)
 
     def _memory(self) -> int:
+        if isinstance(self._process, Contained):
+            return self._process.memory()
         try:
             return private_memory(self._process) if self._process else 0
         except psutil.Error:
@@ -124,8 +133,11 @@ class ProbeProcess:
         process, self._process, self._is_loaded = self._process, None, False
         if process is None:
             return 0
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        if isinstance(process, Contained):
+            process.kill()
+        else:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
         self._connection.close()
         self._lifeline.close()
         return process.wait() or 0

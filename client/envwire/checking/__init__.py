@@ -29,9 +29,9 @@ _RULES: dict[str, Callable[[Subject], None]] = {
 }
 
 
-def run(id: str, options: dict[str, Any], timeout: float) -> Report:
+def run(id: str, options: dict[str, Any], timeout: float, pool: dict[str, Any]) -> Report:
     with contextlib.ExitStack() as processes:
-        subject = Subject(id, options, timeout, processes)
+        subject = Subject(id, options, timeout, pool, processes)
         return Report(tuple(_try(name, rule, subject) for name, rule in _RULES.items()))
 
 

@@ -22,9 +22,11 @@ _GENERIC_ACTIONS = ("0", "1", "2", "a", "yes", "look", "left", "right", "I do no
 
 
 class Subject:
-    def __init__(self, id: str, options: dict[str, Any], timeout: float, processes: contextlib.ExitStack) -> None:
+    def __init__(
+        self, id: str, options: dict[str, Any], timeout: float, pool: dict[str, Any], processes: contextlib.ExitStack
+    ) -> None:
         self.journal: list[Play] = []
-        first, self._second = local.probe(id, options, timeout), local.probe(id, options, timeout)
+        first, self._second = local.probe(id, options, timeout, pool), local.probe(id, options, timeout, pool)
         processes.callback(first.close)
         processes.callback(self._second.close)
         self.process = Process(first, self.journal)

@@ -5,6 +5,7 @@ import sys
 
 from envwire import checking
 from envwire.cli.arguments import add_options
+from envwire.cli.runtime import add_runtime, pool_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,10 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a reset or step that takes longer counts as a hang (default: %(default)g)",
     )
     add_options(parser)
+    add_runtime(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    report = checking.run(arguments.id, dict(arguments.options), arguments.timeout)
+    report = checking.run(arguments.id, dict(arguments.options), arguments.timeout, pool_settings(arguments))
     print(report)
     if not report.passed:
         sys.exit(1)

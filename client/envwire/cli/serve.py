@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envwire import local
 from envwire.cli.arguments import add_options
+from envwire.cli.runtime import add_runtime, pool_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="let callers open seals, and show what environments print and raise",
     )
     add_options(parser)
+    add_runtime(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -33,6 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
         workers=arguments.workers,
         timeout=arguments.timeout,
         reveal=arguments.reveal,
+        pool_settings=pool_settings(arguments),
     )
 
 

@@ -18,14 +18,17 @@ from typing import Any
 import msgpack
 import psutil
 
-from envwire import EnvironmentFailed, values
+from envwire import EnvironmentFailed, InvalidRequest, values
 from envwire_server.launching import python_command, worker_variables
+from envwire_server.pool.containers.handle import Contained
+from envwire_server.pool.containers.settings import Container
 from envwire_server.pool.job import Job
 from envwire_server.pool.output import Output
 from envwire_server.worker import link
 from envwire_server.worker.assignment import Assignment
 from envwire_server.worker.cache import private_memory
 
+_MODULE = "envwire_server.worker.main"
 _PRINT_BYTES, _TAIL_BYTES = 65_536, 1000
 _PRINT_PAUSE_SECONDS = 0.01
 
@@ -33,7 +36,9 @@ _PRINT_PAUSE_SECONDS = 0.01
 class WorkerProcess(asyncio.Protocol):
     """`on_news` is called after replies were delivered."""
 
-    def __init__(self, assignment: Assignment, output: Output, on_news: Callable[[], None]) -> None:
+    def __init__(
+        self, assignment: Assignment, output: Output, on_news: Callable[[], None], container: Container | None
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self._assignment, self._output, self._on_news = assignment, output, on_news
         self.loaded: asyncio.Future[Any] = self._loop.create_future()
@@ -45,10 +50,10 @@ class WorkerProcess(asyncio.Protocol):
         """The last that it printed while loading."""
         self._next_ticket = 1
         self._transport: asyncio.WriteTransport | None = None
-        self._spawn()
+        self._spawn(container)
         self._inbox = link.Inbox(self._pipe)
 
-    def _spawn(self) -> None:
+    def _spawn(self, container: Container | None) -> None:
         self._socket, their_socket = socket.socketpair()
         self._pipe, their_pipe = os.pipe()
         self._prints, their_prints = os.pipe()
@@ -62,8 +67,9 @@ class WorkerProcess(asyncio.Protocol):
             board.truncate(link.BOARD_BYTES)
             self._board = link.open_board(board.fileno())
             descriptors = (their_socket.fileno(), their_pipe, board.fileno(), their_lifeline)
-            self._popen = subprocess.Popen(
-                python_command("envwire_server.worker.main", *map(str, descriptors)),
+            self._contained = container and Contained(container, _MODULE, descriptors, their_prints)
+            self._popen = self._contained or subprocess.Popen(
+                python_command(_MODULE, *map(str, descriptors)),
                 stdin=subprocess.DEVNULL,
                 stdout=their_prints,
                 stderr=their_prints,
@@ -134,7 +140,12 @@ class WorkerProcess(asyncio.Protocol):
         """Changes with any progress."""
         return self._board[link.RUNNING], self._board[link.PULSE]
 
+    def refusal(self) -> InvalidRequest | None:
+        return self._contained.refusal() if self._contained else None
+
     def memory(self) -> int:
+        if self._contained:
+            return self._contained.memory()
         try:
             return private_memory(self._inspector)
         except psutil.Error:
@@ -151,6 +162,9 @@ class WorkerProcess(asyncio.Protocol):
             self._transport.write_eof()
 
     def kill(self) -> None:
+        if self._contained:
+            self._contained.kill()
+            return
         with contextlib.suppress(psutil.Error):
             for descendant in self._inspector.children(recursive=True):  # Some may have left the group.
                 with contextlib.suppress(psutil.Error):

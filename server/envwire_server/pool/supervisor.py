@@ -138,7 +138,7 @@ class Supervisor:
 
     async def _live_once(self, started: asyncio.Future[None]) -> None:
         try:
-            process = WorkerProcess(self._config.assignment, self._output, self._owner.dispatch)
+            process = WorkerProcess(self._config.assignment, self._output, self._owner.dispatch, self._config.container)
         except OSError as error:
             raise EnvironmentFailed(f"cannot start a worker: {error}") from None
         try:
@@ -158,7 +158,7 @@ class Supervisor:
             self.process, died = None, process.gone.done()
             ending = await process.dispose()
         if not process.loaded.done():
-            raise self._silent_failure(process, ending if died else None)
+            raise process.refusal() or self._silent_failure(process, ending if died else None)
         self._settle(process, ending)
 
     async def _await(self, process: WorkerProcess, seconds: float, *others: asyncio.Future[Any]) -> None:
