@@ -3,9 +3,9 @@
 import contextlib
 import ctypes
 import os
+import secrets
 import shutil
 import subprocess
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from envwire_adapters.sandbox.backend import MIB, PYTHON_ARGUMENTS, BackendFaile
 from envwire_adapters.sandbox.guest.init import ENVIRONMENT
 
 _NOBODY = 65534
-_UNUSED_USERS = 0x7E000000
+_UNUSED_USERS = range(0x7E000000, 0x7F000000)
 _ADDR_NO_RANDOMIZE, _QUERY = 0x0040000, 0xFFFFFFFF
 
 _ISOLATION = """
@@ -44,8 +44,8 @@ class Bubblewrap:
             *(["--size", str(limits.disk_mb * MIB)] if self._can_size else []),
             *["--tmpfs", "/tmp", "--chmod", "1777", "/tmp", "--chdir", "/tmp", "--remount-ro", "/"],
             *["--setenv", "LD_LIBRARY_PATH", interpreter.LIBRARIES],
-            # Processes are counted by user. A thread has one run at a time, so its id makes a user for that run.
-            *["--setenv", "SANDBOX_USER", str(_UNUSED_USERS + threading.get_native_id())],
+            # Processes are counted by user, so each run needs one of its own.
+            *["--setenv", "SANDBOX_USER", str(secrets.choice(_UNUSED_USERS))],
             *[interpreter.EXECUTABLE, *PYTHON_ARGUMENTS],
         ]
         pipe = subprocess.PIPE

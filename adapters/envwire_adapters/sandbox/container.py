@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 
 import docker
 from docker.errors import APIError, DockerException, ImageNotFound
@@ -12,6 +13,8 @@ from envwire_adapters.sandbox.backend import MIB, PYTHON_ARGUMENTS, BackendFaile
 from envwire_adapters.sandbox.guest.init import ENVIRONMENT
 
 _DEFAULT_IMAGE = "python:3.12-slim"
+_LABEL = "envwire.sandbox"
+_ABANDONED_SECONDS = 600
 _SPARE_MB = 64  # For the first process, which must be the one to notice that the program uses too much.
 
 
@@ -22,7 +25,8 @@ class Docker:
         self._image = os.environ.get("ENVWIRE_SANDBOX_IMAGE") or _DEFAULT_IMAGE
         try:
             self._api = docker.from_env().api
-            self._api.inspect_image(self._image)
+            self._api.inspect_image(self._image)  # type: ignore[no-untyped-call]
+            self._remove_unstarted()
         except ImageNotFound:
             raise BackendFailed(f"the image is missing; run `docker pull {self._image}`") from None
         except DockerException as error:
@@ -34,10 +38,19 @@ class Docker:
             try:
                 return self._run(container, request, limits)
             finally:
-                with contextlib.suppress(APIError):  # It has removed itself, or is doing so.
-                    self._api.remove_container(container, force=True)
+                self._remove(container)
         except DockerException as error:
             raise BackendFailed(str(error)) from None
+
+    def _remove_unstarted(self) -> None:
+        """A container removes itself only once it has run, and its maker may have been killed before that."""
+        for container in self._api.containers(all=True, filters={"label": _LABEL, "status": "created"}):
+            if container["Created"] < time.time() - _ABANDONED_SECONDS:
+                self._remove(container["Id"])
+
+    def _remove(self, container: str) -> None:
+        with contextlib.suppress(APIError):  # It is gone, or going.
+            self._api.remove_container(container, force=True)
 
     def _create(self, limits: Limits) -> str:
         memory = (limits.memory_mb + _SPARE_MB) * MIB
@@ -65,7 +78,7 @@ class Docker:
             use_config_proxy=False,
             stdin_open=True,  # It closes when the attached connection does.
             healthcheck={"test": ["NONE"]},
-            labels={"envwire.sandbox": ""},
+            labels=[_LABEL],
             host_config=host,
         )
         return str(created["Id"])
@@ -77,6 +90,6 @@ class Docker:
         with contextlib.closing(connection), contextlib.closing(stream):
             self._api.start(container)
             connection.sendall(request)
-            for output, data in frames_iter(stream, tty=False):
+            for output, data in frames_iter(stream, tty=False):  # type: ignore[no-untyped-call]
                 outputs[output] += data
         return bytes(outputs[STDOUT]), bytes(outputs[STDERR])

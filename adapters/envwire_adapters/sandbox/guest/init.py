@@ -31,8 +31,9 @@ _CHUNK = 1 << 16
 
 
 def main() -> None:
-    sys.path.remove("")
-    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    sys.path[:] = filter(None, sys.path)  # Or one process could plant a module for another to import.
+    for number in (_signal.SIGINT, _signal.SIGCHLD):
+        _signal.signal(number, _signal.SIG_DFL)
     user = int(os.environ.get("SANDBOX_USER", 0))
     has_own_user = "SANDBOX_USER" in os.environ
     for name in os.environ.keys() - ENVIRONMENT.keys() - {"LD_LIBRARY_PATH"}:
