@@ -257,6 +257,13 @@ def test_a_flood_leaves_the_call_before_it(start, unit, size):
     assert first == ([] if unit == "</think>" else [("f", {"a": 1})])
 
 
+def test_calls_past_the_limit_become_one_error():
+    text = "<function_calls>" + "g()\n" * 10_005 + "</function_calls>"
+    action = parse_tool_calls(text, "pythonic")
+    assert [bool(found.error) for found in action.tool_calls] == [False] * 10_000 + [True]
+    assert read(f"{text}</think>[f()]", "pythonic") == [("f", {})]
+
+
 @each_format
 def test_an_argument_as_large_as_an_action(format):
     value = "x" * (ACTION_BYTES - 200)

@@ -97,7 +97,7 @@ class Cursor:
                 self.at = token.start()
                 raise Unreadable("a bracket is not closed")
             elif kind == "string" and token.end() == len(self.text):
-                self.pass_open_value(token.start())
+                self.pass_rest(token.start())  # It was cut off, and a call that it quotes must not run.
                 raise Unreadable("a string is not closed")
             elif kind == "string" and (mark := MARK.search(self.text, *token.span())):
                 # It does not fit, so its last quote is borrowed from the next call.
@@ -106,10 +106,7 @@ class Cursor:
         self.at = len(self.text)
         raise Unreadable("the text ends before its brackets are closed")
 
-    def pass_open_value(self, start: int) -> None:
-        """Move past a value in which the reply was cut off, so that no call that it quotes is run.
-
-        It may instead be an abandoned draft, in reasoning that the chat template opened.
-        """
+    def pass_rest(self, start: int) -> None:
+        """Give up on all after `start`, or only on the rest of reasoning that the chat template opened."""
         end = None if self.has_reasoned else REASONING_END.search(self.text, start)
         self.at = end.start() if end else len(self.text)

@@ -68,7 +68,7 @@ def _read(reply: Reply, read: Callable[[Reply], None]) -> None:
     """Read calls, and pass what remains of a broken one and the tags that close them."""
     before = len(reply.calls)
     read(reply)
-    if len(reply.calls) > before:
+    if len(reply.calls) > before:  # Some marks, such as that of a message, open no call.
         if reply.calls[-1].error:
             reply.take_until(MARK)
         while reply.take(CLOSER):
@@ -90,4 +90,4 @@ def _pass_reasoning(reply: Reply, tag: str) -> None:
 
 @cache
 def _end_of(tag: str) -> re.Pattern[str]:
-    return re.compile(re.escape(f"{tag[0]}/{tag[1:]}"), re.IGNORECASE)
+    return re.compile(rf"{re.escape(tag[0])}/(?i:{re.escape(tag[1:])})")  # A literal prefix makes the search quick.

@@ -13,6 +13,7 @@ from envwire.conversation import Tool, ToolCall
 from envwire.tools.cursor import MARK, Cursor, Unreadable
 from envwire.tools.literals import from_json
 
+MAX_CALLS = 10_000  # A comma can be a broken call, so a long reply could otherwise fill the memory.
 NAME = r"[\w.:/-]{1,128}"
 
 _LIST_START, _LIST_END = re.compile(r"\s*\["), re.compile(r"[\s,]*\]")
@@ -40,9 +41,11 @@ class Reply(Cursor):
             arguments, error = _checked(read(self)), None
         except Unreadable as reason:
             arguments, error = {}, f"the tool call cannot be read: {reason}"
-        # Nine letters and digits are all that Mistral's templates accept.
-        call_id = f"c{(self._checksum + len(self.calls)) % 2**32:08x}"
-        self.calls.append(ToolCall(call_id, self.name, arguments, error))
+        if len(self.calls) < MAX_CALLS:
+            self._add(self.name, arguments, error)
+        else:
+            self._add("", {}, f"a reply may hold {MAX_CALLS:,} tool calls; the rest of it is ignored")
+            self.pass_rest(self.at)
 
     def read_calls(self, read: Callable[[Reply], Any], before_next: re.Pattern[str]) -> None:
         """Add the calls of a list, or calls in a row for as long as `before_next` matches."""
@@ -61,6 +64,11 @@ class Reply(Cursor):
         self.calls.clear()
         self.said[pieces:] = [self.text[start:until]]
         self._settled = (until, pieces + 1)
+
+    def _add(self, name: str, arguments: dict[str, Any], error: str | None) -> None:
+        # Nine letters and digits are all that Mistral's templates accept.
+        call_id = f"c{(self._checksum + len(self.calls)) % 2**32:08x}"
+        self.calls.append(ToolCall(call_id, name, arguments, error))
 
     @cached_property
     def _checksum(self) -> int:

@@ -34,7 +34,7 @@ class _Tags:
             if tag.end() not in value_ends:
                 mark = _CALL_TAG.search(reply.text, reply.at)
                 if not (mark and mark["closes"]):  # The call has no end either, so the value runs on.
-                    reply.pass_open_value(reply.at)
+                    reply.pass_rest(reply.at)
                 raise Unreadable(f"the value of {tag['key']!r} is not closed")
             end, reply.at = value_ends[tag.end()]
             arguments.append((tag, reply.text[tag.end() : end]))
