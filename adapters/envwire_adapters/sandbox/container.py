@@ -65,7 +65,7 @@ class Docker:
             mem_limit=memory,
             memswap_limit=memory,
             pids_limit=limits.processes + 1,
-            tmpfs={"/tmp": f"size={limits.disk_mb}m,mode=1777"},
+            tmpfs={"/tmp": f"size={limits.disk_mb}m,mode=1777", "/dev/shm": "size=1m,nr_inodes=128,mode=1777"},
             log_config=LogConfig(type="none"),
         )
         created = self._api.create_container(
