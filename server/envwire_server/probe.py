@@ -32,6 +32,7 @@ from envwire_server.config import load_config
 from envwire_server.inline import InlineWorker
 from envwire_server.launching import become_worker, callers_path, python_command, worker_variables
 from envwire_server.pool.containers.handle import Contained
+from envwire_server.pool.containers.settings import locate
 from envwire_server.worker import failures
 from envwire_server.worker.assignment import Assignment
 from envwire_server.worker.cache import private_memory
@@ -106,6 +107,7 @@ class ProbeProcess:
         if error:
             if not self._is_loaded:
                 self._kill()
+                raise locate(wire.read_error(pb.Error.FromString(error)), self._container)
             raise wire.read_error(pb.Error.FromString(error))
         return answer
 

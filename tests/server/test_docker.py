@@ -207,6 +207,13 @@ def test_check_finds_faults_in_containers(engine):
 
 
 @integration
+@pytest.mark.parametrize("start", [envwire.make, testing.check])
+def test_an_extra_that_the_image_lacks_is_traced_to_the_image(engine, start):
+    with pytest.raises(InvalidRequest, match=rf"envwire\[gymnasium\].*only the image '{engine.image}'"):
+        start("gymnasium/FrozenLake-v1", runtime={"workers": 1})
+
+
+@integration
 def test_a_crash_while_loading_is_reported(engine, tmp_path):
     (tmp_path / "order.txt").write_text("_exit")
     with pytest.raises(EnvironmentFailed, match="exit status 3"):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from envwire import EnvironmentFailed, EnvwireError, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import PoolConfig
+from envwire_server.pool.containers.settings import locate
 from envwire_server.pool.job import Job, Traits
 from envwire_server.pool.output import Output
 from envwire_server.pool.process import WorkerProcess
@@ -173,7 +174,7 @@ class Supervisor:
     def _admit(self, process: WorkerProcess) -> None:
         error, environments = process.loaded.result()
         if error:
-            raise wire.read_error(pb.Error.FromString(error))
+            raise locate(wire.read_error(pb.Error.FromString(error)), self._config.container)
         traits = []
         for encoded, overlaps, fingerprint in environments:
             spec = pb.EnvironmentSpec.FromString(encoded)

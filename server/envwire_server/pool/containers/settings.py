@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from envwire import InvalidRequest, limits
+from envwire import EnvwireError, InvalidRequest, limits
 from envwire_server.launching import SECRETS
 from envwire_server.pool.containers import mounts
 from envwire_server.pool.containers.mounts import Mount
@@ -62,6 +62,13 @@ def plan(runtime: str, table: ContainerTable, assignment: Assignment, catalogue:
         memory_bytes=2 * assignment.bounds.memory_bytes + _LOADING_BYTES,
         tasks=assignment.bounds.processes + _SPARE_TASKS,
     )
+
+
+def locate(error: EnvwireError, container: Container | None) -> EnvwireError:
+    """A library or a file that a contained worker cannot load may well be on the host, where the user would look."""
+    if container is None:
+        return error
+    return type(error)(f"{error} (This was in a container, which has only the image {container.image!r} and `mounts`.)")
 
 
 def _refuse_secrets(variables: Sequence[str]) -> None:
