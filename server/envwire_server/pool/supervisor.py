@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from envwire import EnvironmentFailed, EnvwireError, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import PoolConfig
+from envwire_server.pool.containers.settings import locate
 from envwire_server.pool.job import Job, Traits
 from envwire_server.pool.output import Output
 from envwire_server.pool.process import WorkerProcess
@@ -150,7 +151,7 @@ class Supervisor:
 
     async def _live_once(self, started: asyncio.Future[None]) -> None:
         try:
-            process = WorkerProcess(self._config.assignment, self._output, self._owner.dispatch)
+            process = WorkerProcess(self._config.assignment, self._output, self._owner.dispatch, self._config.container)
         except OSError as error:
             raise EnvironmentFailed(f"cannot start a worker: {error}") from None
         try:
@@ -170,7 +171,7 @@ class Supervisor:
             self.process, died = None, process.gone.done()
             ending = await process.dispose()
         if not process.loaded.done():
-            raise self._silent_failure(process, ending if died else None)
+            raise process.refusal() or self._silent_failure(process, ending if died else None)
         self._settle(process, ending)
 
     async def _await(self, process: WorkerProcess, seconds: float, *others: asyncio.Future[Any]) -> None:
@@ -185,7 +186,7 @@ class Supervisor:
     def _admit(self, process: WorkerProcess) -> None:
         error, environments = process.loaded.result()
         if error:
-            raise wire.read_error(pb.Error.FromString(error))
+            raise locate(wire.read_error(pb.Error.FromString(error)), self._config.container)
         traits = []
         for encoded, overlaps, fingerprint in environments:
             spec = pb.EnvironmentSpec.FromString(encoded)

@@ -24,6 +24,7 @@ from envwire import (
     values,
 )
 from envwire_server.worker import adapters, failures
+from envwire_server.worker.added.additions import split_off
 from envwire_server.worker.assignment import Entry
 from envwire_server.worker.randomness import global_generators
 from envwire_server.worker.seal import chain
@@ -41,6 +42,7 @@ class Blueprint:
         if entry.folder and adapter == "python" and entry.folder not in sys.path:
             sys.path.insert(0, entry.folder)
         self._factory = adapters.find(adapter, _resolve(name, entry.folder))
+        entry, self.additions = split_off(entry, self._factory)
         self._options = {key: _resolve(value, entry.folder) for key, value in entry.options.items()}
         self._packed_options = dict(_pack_mutable(self._options))
         defaults = _check_options(self._factory, self._options)
@@ -56,6 +58,8 @@ class Blueprint:
         if identity is None:
             telling = {key: value for key, value in entry.options.items() if not _ACCESS_OPTION.fullmatch(key)}
             identity = [entry.id, sorted(item for item in telling.items() if item[0] not in defaults)]
+        if self.additions:
+            self.spec, identity = self.additions.amend(self.spec), [identity, self.additions.identity()]
         # Two of a user's classes may well have the same data, and so the same identity.
         kind = entry.id if adapter == "python" else adapter
         self.fingerprint = chain(b"", _stable_bytes([kind, self.spec.version, identity]))
