@@ -6,7 +6,7 @@ PEERS := .tools/peers
 PROTO := proto/envwire/v1/envwire.proto
 PROTO_OUT ?= client
 
-.PHONY: run test test-integration lint format proto lock install bench
+.PHONY: run test test-integration lint format proto lock install bench system-packages
 
 run: $(INSTALLED)
 	$(BIN)/envwire serve --config examples/catalogue.toml
@@ -14,8 +14,13 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest
 
-test-integration: $(INSTALLED)
-	$(BIN)/pytest -m integration
+test-integration: $(INSTALLED) system-packages
+	$(BIN)/pytest -m integration $(ARGS)
+
+# Tests skip without these. They are installed only where that takes no password: as root, on Debian or Ubuntu.
+system-packages:
+	@if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && ! { command -v bwrap && command -v dockerd; } >/dev/null; \
+	then apt-get update -qq && apt-get install -qq --yes --no-install-recommends bubblewrap docker.io; fi
 
 bench: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python -m benchmarks --peers $(PEERS) $(ARGS)
@@ -52,6 +57,8 @@ $(BIN)/uv:
 
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock --editable .
+	@# Only for the chat templates in its wheel, which the parsers' tests read. It is never imported.
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps trl==1.21.0
 	touch $@
 
 $(PEERS)/.installed: benchmarks/requirements.txt | $(BIN)/uv

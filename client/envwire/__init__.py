@@ -18,6 +18,7 @@ from envwire.errors import (
 from envwire.local import make
 from envwire.signals import RewardType, Signal, SignalBundle
 from envwire.state import EnvironmentSpec, State, StateMetadata, StepResult
+from envwire.turn import Turn
 
 __all__ = [
     "Action",
@@ -46,6 +47,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolResult",
+    "Turn",
     "Unauthenticated",
     "Unavailable",
     "WorkerCrashed",

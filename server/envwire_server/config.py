@@ -6,17 +6,17 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from envwire import InvalidRequest, hints, limits
 from envwire_server import keys
 from envwire_server.pool.containers.settings import Container, ContainerTable, plan
+from envwire_server.tables import convert
 from envwire_server.worker import adapters
 from envwire_server.worker.assignment import Assignment, Bounds, Entry
 
-Table = TypeVar("Table", bound=msgspec.Struct)
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 
@@ -92,8 +92,8 @@ def load_config(
     pool_settings: dict[str, Any] | None = None,
 ) -> Config:
     """The arguments are the command line's, and they win over the catalogue. `options` go to each of `ids`."""
-    file = _convert(_read(catalogue) if catalogue else {}, Catalogue, str(catalogue))
-    tables = {name: _convert(table, EnvTable, f"[envs.{name}]") for name, table in file.envs.items()}
+    file = convert(_read(catalogue) if catalogue else {}, Catalogue, str(catalogue))
+    tables = {name: convert(table, EnvTable, f"[envs.{name}]") for name, table in file.envs.items()}
     folders = dict.fromkeys(tables, str(catalogue.resolve().parent)) if catalogue else {}
     if options and not ids:
         raise InvalidRequest("--option applies to ids on the command line; a catalogue has `options = {...}`")
@@ -113,12 +113,12 @@ def load_config(
             raise hints.unknown("pool", name, entries)
 
     overrides = {key: value for key, value in {"workers": workers, "timeout": timeout}.items() if value is not None}
-    _convert(overrides, PoolTable, "the command line")
+    convert(overrides, PoolTable, "the command line")
     overrides |= pool_settings or {}
-    _convert(overrides, PoolTable, "the runtime's settings")
+    convert(overrides, PoolTable, "the runtime's settings")
     pools = []
     for name, members in entries.items():
-        pool = msgspec.structs.replace(_convert(file.pools.get(name, {}), PoolTable, f"[pools.{name}]"), **overrides)
+        pool = msgspec.structs.replace(convert(file.pools.get(name, {}), PoolTable, f"[pools.{name}]"), **overrides)
         assignment = Assignment(members, pool.bounds(), reveal or file.reveal)
         container = plan(pool.runtime, pool, assignment, catalogue)
         pools.append(PoolConfig(name, pool.workers, pool.start_timeout, assignment, container))
@@ -132,13 +132,3 @@ def _read(path: Path) -> Any:
         raise InvalidRequest(f"cannot read the catalogue {path}: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InvalidRequest(f"the catalogue {path} is not valid TOML in UTF-8: {error}") from None
-
-
-def _convert(table: Any, kind: type[Table], where: str) -> Table:
-    for key in table if isinstance(table, dict) else ():
-        if key not in kind.__struct_fields__:
-            raise InvalidRequest(f"in {where}: {hints.unknown('setting', key, kind.__struct_fields__)}")
-    try:
-        return msgspec.convert(table, kind)
-    except msgspec.ValidationError as error:
-        raise InvalidRequest(f"in {where}: {str(error).replace('`$.', '`')}") from None

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 
-from envwire import EnvironmentFailed, EnvironmentSpec, InvalidRequest, Observation, SignalBundle, ToolResult, limits
-from envwire_server.worker.added.turn import Turn
+from envwire import (
+    EnvironmentFailed,
+    EnvironmentSpec,
+    InvalidRequest,
+    Observation,
+    SignalBundle,
+    ToolResult,
+    Turn,
+    limits,
+)
 
 _NEEDS = "`attempts` needs a pure environment that ends after one action and says whether that was a success"
 

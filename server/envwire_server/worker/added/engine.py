@@ -6,13 +6,12 @@ import asyncio
 import dataclasses
 from collections.abc import Awaitable, Sequence
 
-from envwire import EnvironmentFailed, Signal, SignalBundle, Unavailable, values, wire
+from envwire import EnvironmentFailed, Signal, SignalBundle, Turn, Unavailable, values, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker import recording
 from envwire_server.worker.added import attempts
 from envwire_server.worker.added.additions import Additions
 from envwire_server.worker.added.functions import Function
-from envwire_server.worker.added.turn import Turn
 from envwire_server.worker.cache import Cache, Kept
 from envwire_server.worker.call import Call
 from envwire_server.worker.engines import Engine
@@ -166,7 +165,7 @@ class _TakenStep(Kept):
 
     @staticmethod
     def key(start: Position) -> bytes:
-        return b"taken" + start.actions
+        return b"taken" + start.actions + start.fingerprint
 
 
 def wrap(inner: Engine, blueprint: Blueprint, pace: Pace, overlapping: Overlapping, cache: Cache) -> Engine:

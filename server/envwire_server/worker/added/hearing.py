@@ -10,9 +10,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from envwire import Action, wire
+from envwire import Action, Turn, wire
 from envwire_server.worker.added.tables import JudgeTable
-from envwire_server.worker.added.turn import Turn
 
 TOP_SCORE = 10
 

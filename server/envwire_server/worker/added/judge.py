@@ -9,10 +9,9 @@ from typing import Any
 import msgspec
 import openai
 
-from envwire import EnvironmentFailed, InvalidRequest, RewardType, Signal, Unavailable
+from envwire import EnvironmentFailed, InvalidRequest, RewardType, Signal, Turn, Unavailable
 from envwire_server.worker.added.hearing import TOP_SCORE, Hearing, Verdict
 from envwire_server.worker.added.tables import JudgeTable, SignalTable
-from envwire_server.worker.added.turn import Turn
 
 _PASSING_STATUSES = (408, 409, 429)  # And all from 500 up.
 _NO_ACCOUNT: dict[str, Any] = {"OpenAI-Organization": openai.Omit(), "OpenAI-Project": openai.Omit()}

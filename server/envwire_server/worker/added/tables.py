@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from envwire import InvalidRequest, RewardType, hints
+from envwire import InvalidRequest, RewardType
+from envwire_server.tables import convert
 
-Table = TypeVar("Table", bound=msgspec.Struct)
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 _CONNECTION = ("base_url", "api_key_env", "timeout", "retries", "concurrency")
@@ -68,20 +68,8 @@ class SignalTable(msgspec.Struct):
 def read_tables(signals: object) -> dict[str, SignalTable]:
     if not isinstance(signals, Mapping) or not all(name and isinstance(name, str) for name in signals):
         raise InvalidRequest("`signals` holds a table for each name, as in signals = { format = { weight = 0.5 } }")
-    tables = {name: _convert(table, SignalTable, f"signals.{name}") for name, table in signals.items()}
+    tables = {name: convert(table, SignalTable, f"signals.{name}") for name, table in signals.items()}
     for name, table in tables.items():
         if table.judge is not None:
-            table.judge = _convert(table.judge, JudgeTable, f"signals.{name}.judge")
+            table.judge = convert(table.judge, JudgeTable, f"signals.{name}.judge")
     return tables
-
-
-def _convert(table: Any, kind: type[Table], where: str) -> Table:
-    if not isinstance(table, dict):
-        raise InvalidRequest(f"{where} must be a table with some of: {', '.join(kind.__struct_fields__)}")
-    for key in table:
-        if key not in kind.__struct_fields__:
-            raise InvalidRequest(f"in {where}: {hints.unknown('setting', str(key), kind.__struct_fields__)}")
-    try:
-        return msgspec.convert(table, kind)
-    except msgspec.ValidationError as error:
-        raise InvalidRequest(f"in {where}: {str(error).replace('`$.', '`')}") from None

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from envwire import Action, SignalBundle
+from envwire.conversation import Action
+from envwire.signals import SignalBundle
 
 
 @dataclass(frozen=True, kw_only=True)
