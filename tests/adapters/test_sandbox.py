@@ -155,7 +155,9 @@ def test_waiting_for_a_core_does_not_count():
 
 def test_memory_is_capped_for_one_process_and_for_all(run):
     assert "MemoryError" in run("x = bytearray(200 << 20)", memory_mb=100).stderr
-    code = "import os, time\nos.fork(), os.fork()\nx = b'x' * (35 << 20)\ntime.sleep(8)"
+    brim = "import time\nx = []\ntry:\n    for _ in range(200): x.append(b'x' * 2**20)\nfinally:\n    time.sleep(0.2)"
+    assert not run(f"open('file', 'wb').write(bytes(30 << 20))\n{brim}", memory_mb=100).out_of_memory
+    code = "import os, time\nos.fork(), os.fork()\nx = b'x' * (60 << 20)\ntime.sleep(8)"
     assert run(code, memory_mb=100).out_of_memory
 
 

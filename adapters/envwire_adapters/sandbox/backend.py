@@ -7,6 +7,7 @@ from envwire_adapters.sandbox.bundling import bundle
 from envwire_adapters.sandbox.guest import confinement, init
 
 MIB = 1 << 20
+_HEADROOM_MB = 32
 PYTHON_ARGUMENTS = ("-S", "-B", "-c", bundle(confinement, init))
 
 
@@ -17,6 +18,11 @@ class Limits:
     processes: int
     disk_mb: int
     output_bytes: int
+
+    @property
+    def total_mb(self) -> int:
+        """For all processes and files. It is checked only now and then, so one process alone must never reach it."""
+        return self.memory_mb + self.disk_mb + _HEADROOM_MB
 
     @property
     def wall_seconds(self) -> float:

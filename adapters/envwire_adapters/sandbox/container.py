@@ -53,7 +53,7 @@ class Docker:
             self._api.remove_container(container, force=True)
 
     def _create(self, limits: Limits) -> str:
-        memory = (limits.memory_mb + _SPARE_MB) * MIB
+        memory = (limits.total_mb + _SPARE_MB) * MIB
         host = self._api.create_host_config(
             auto_remove=True,
             network_mode="none",

@@ -83,8 +83,8 @@ class Sandbox:
 def _run(backend: Backend, limits: Limits, code: str, stdin: str) -> Run:
     """`guest.init` describes the request and the report."""
     program, data, most = code.encode(errors="replace"), stdin.encode(errors="replace"), limits.output_bytes
-    numbers = (limits.timeout, limits.wall_seconds, limits.memory_mb * MIB, limits.processes, most + 1)
-    header = " ".join(map(str, (*numbers, len(program), len(data))))
+    caps = (limits.timeout, limits.wall_seconds, limits.memory_mb * MIB, limits.total_mb * MIB, limits.processes)
+    header = " ".join(map(str, (*caps, most + 1, len(program), len(data))))
     report, complaint = backend.exchange(f"{header}\n".encode() + program + data, limits)
     if not (found := _REPORT.match(report)):
         raise BackendFailed(complaint.decode(errors="replace").strip().rpartition("\n")[2] or "it was killed")

@@ -42,7 +42,7 @@ def main() -> None:
 
     fields = _read_line().split()
     cpu_seconds, wall_seconds = map(float, fields[:2])
-    memory, processes, output_bytes, code_size, input_size = map(int, fields[2:])
+    memory, total_memory, processes, output_bytes, code_size, input_size = map(int, fields[2:])
     code = _read(code_size).decode()
     (program_in, to_program), (from_out, program_out), (from_err, program_err) = os.pipe(), os.pipe(), os.pipe()
     is_set_up, set_up = os.pipe()
@@ -62,7 +62,7 @@ def main() -> None:
 
     # The input is read only after the fork, so that it is in no process's memory until that one reads it.
     streams = _Streams(to_program, _read(input_size), (from_out, from_err), output_bytes)
-    ending, exit_code = _watch(program, streams, _Meter(cpu_seconds, wall_seconds, memory))
+    ending, exit_code = _watch(program, streams, _Meter(cpu_seconds, wall_seconds, total_memory))
     out, err = streams.finish()
     sys.stdout.buffer.write(f"{ending} {exit_code} {len(out)}\n".encode() + out + err)
     sys.stdout.flush()
