@@ -9,12 +9,13 @@ from pathlib import Path
 
 from benchmarks import environments as envs
 from benchmarks.comparison import Metric, Reading, Row, Scenario, Target
-from benchmarks.drivers import batches, grading, history, startup
+from benchmarks.drivers import batches, grading, history, parsing, sandbox, startup
 from benchmarks.drivers.episodes import Episodes
 from benchmarks.systems import DM_ENV_RPC, ENVWIRE, MATH_VERIFY, OPENENV, OPENENV_PLAIN, System
 from benchmarks.systems.envwire import connect_blocking, connect_unary
 from benchmarks.trial import Serving, Trial
 from benchmarks.workloads import Echo, FrozenLake, Images, Large, Long, Score
+from envwire.tools import FORMATS
 
 RATE = Metric("steps_per_s", "steps/s", higher_is_better=True)
 CPU = Metric("cpu_us", "CPU-µs a step")
@@ -252,6 +253,39 @@ def _depth() -> Scenario:
     )
 
 
+def _parsing() -> Scenario:
+    rate = Metric(RATE.key, "calls/s", higher_is_better=True)
+    return Scenario(
+        "parsing",
+        "`parse_tool_calls` on a reply of 1 kB of reasoning and one call with three arguments. "
+        "`auto` takes the replies of all formats in turn.",
+        [Row(name, Trial(f"parse {name}", partial(parsing.parse, name), None), rate) for name in FORMATS],
+    )
+
+
+def _sandbox() -> Scenario:
+    empty = Trial("empty program", sandbox.empty_program, None)
+    graded = Trial("humaneval", sandbox.humaneval, Serving(("code/humaneval", "--workers", "1")))
+    return Scenario(
+        "sandbox",
+        "One run at a time under bubblewrap: an empty program, then HumanEval's reference solutions through a server.",
+        [Row("sandboxed run", empty, P50, Target("<", 50)), Row("HumanEval solution, graded", graded, P50)],
+    )
+
+
+def _containers() -> Scenario:
+    method = "Echo at 256 episodes, with the pool's workers in Docker containers."
+    if not os.environ.get("ENVWIRE_IMAGE"):
+        return Scenario("containers", method, [], skipped_because="$ENVWIRE_IMAGE must name a worker image")
+    rows = []
+    for plain, environment in ((ECHO, envs.Shared), (PURE_ECHO, envs.PureEcho)):
+        contained = Trial(f"{plain.name} in Docker", plain.drive, _serving(environment, "--runtime=docker"))
+        rows.append(
+            Row(contained.name, contained, RATE, Target("≥", 0.8), [Reading("processes", ENVWIRE, plain, RATE)])
+        )
+    return Scenario("containers", method, rows)
+
+
 SCENARIOS = {
     scenario.name: scenario
     for scenario in (
@@ -268,5 +302,8 @@ SCENARIOS = {
         _gateway(),
         _branching(),
         _depth(),
+        _parsing(),
+        _sandbox(),
+        _containers(),
     )
 }
