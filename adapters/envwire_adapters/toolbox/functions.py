@@ -139,6 +139,8 @@ def _validate(model: type[pydantic.BaseModel], arguments: Arguments) -> pydantic
         problems = error.errors(include_url=False, include_input=False)[:_PROBLEMS_SHOWN]
         listed = "; ".join(f"{'.'.join(map(str, one['loc']))[:100] or 'arguments'}: {one['msg']}" for one in problems)
         raise BadCall(f"invalid arguments. {listed}") from None
+    except RecursionError:
+        raise BadCall("invalid arguments. They are nested too deeply") from None
 
 
 class _WithoutTitles(GenerateJsonSchema):

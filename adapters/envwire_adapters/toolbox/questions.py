@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator
 
 from envwire import Action, Environment, EnvironmentFailed, InvalidRequest, TimeStep, ToolCall, hints
 from envwire_adapters import python
@@ -28,11 +28,15 @@ def submit_tool(template: str = "{}") -> Callable[[str], str]:
     before, _, after = template.partition("{}")
 
     @tool(terminal=True)
-    def submit(answer: Annotated[str, Field(coerce_numbers_to_str=True, strict=False)]) -> str:
+    def submit(answer: Annotated[str, BeforeValidator(_number_as_text)]) -> str:
         """Give your final answer, and nothing else. This ends the task."""
         return before + answer.strip().removeprefix(before).removesuffix(after) + after
 
     return submit
+
+
+def _number_as_text(answer: object) -> object:
+    return str(answer) if type(answer) in (int, float) else answer
 
 
 def find_function(name: str) -> Callable[..., Any]:

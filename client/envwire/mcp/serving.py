@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import sys
 from typing import Any
 
 import mcp
@@ -50,7 +51,10 @@ def _server(env: Env, episodes: Episodes) -> Server[Any]:
         except (InvalidRequest, InvalidState) as mistake:
             return refusal(str(mistake))
         except EnvwireError as failure:  # Not the model's doing, so not a result for it to read.
-            raise mcp.MCPError(mcp_types.INTERNAL_ERROR, f"{type(failure).__name__}: {failure}") from None
+            # A private server reveals an exception's message, which may hold ground truth.
+            print(f"envwire: {failure}", file=sys.stderr)
+            reason = f"{type(failure).__name__}; the log of `envwire mcp` has the reason"
+            raise mcp.MCPError(mcp_types.INTERNAL_ERROR, reason) from None
 
     return Server(
         "envwire",
