@@ -14,7 +14,7 @@ from benchmarks.drivers.episodes import Episodes
 from benchmarks.systems import DM_ENV_RPC, ENVWIRE, MATH_VERIFY, OPENENV, OPENENV_PLAIN, System
 from benchmarks.systems.envwire import connect_blocking, connect_unary
 from benchmarks.trial import Serving, Trial
-from benchmarks.workloads import Echo, FrozenLake, Images, Large, Long, Score
+from benchmarks.workloads import Echo, FrozenLake, Images, Large, Long, Score, ToolCalls
 from envwire.tools import FORMATS
 
 RATE = Metric("steps_per_s", "steps/s", higher_is_better=True)
@@ -263,6 +263,13 @@ def _parsing() -> Scenario:
     )
 
 
+def _tools() -> Scenario:
+    serving = Serving(("python/benchmarks.tool_environment:Calculating",))
+    trial = Trial("tool step", Episodes(ToolCalls, 256), serving)
+    method = "256 episodes whose every step is a Hermes call of the calculator, as text: parsed, validated and run."
+    return Scenario("tools", method, [Row(trial.name, trial, RATE), Row(trial.name, trial, CPU)])
+
+
 def _sandbox() -> Scenario:
     empty = Trial("empty program", sandbox.empty_program, None)
     graded = Trial("humaneval", sandbox.humaneval, Serving(("code/humaneval", "--workers", "1")))
@@ -303,6 +310,7 @@ SCENARIOS = {
         _branching(),
         _depth(),
         _parsing(),
+        _tools(),
         _sandbox(),
         _containers(),
     )

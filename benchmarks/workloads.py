@@ -100,7 +100,11 @@ class Score:
         return "scored", float(_chain_sum().score_answer(answer, self.entry)), True
 
 
-_WORKLOADS: tuple[type[Workload], ...] = (Echo, FrozenLake, Score, Long, Large, Images)
+class ToolCalls(Echo):
+    actions = ('<tool_call>{"name": "calculator", "arguments": {"expression": "(16 - 3 - 4) * 2"}}</tool_call>',)
+
+
+_WORKLOADS: tuple[type[Workload], ...] = (Echo, FrozenLake, Score, Long, Large, Images, ToolCalls)
 
 
 class AnyWorkload:

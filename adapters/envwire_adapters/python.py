@@ -4,9 +4,11 @@ import importlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from envwire import InvalidRequest
 from envwire.environment import BaseEnvironment
+from envwire_adapters.tool_option import could_take_tools, takes_tools
 
 
 def find(name: str) -> Callable[..., BaseEnvironment]:
@@ -21,9 +23,9 @@ def find(name: str) -> Callable[..., BaseEnvironment]:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
         raise InvalidRequest(f"there is no module {module_name!r} in {Path.cwd()} or on Python's path") from None
-    factory: Callable[..., BaseEnvironment] | None = getattr(module, attribute, None)
+    factory: Any = getattr(module, attribute, None)
     if factory is None and module_name == "__main__":
         raise InvalidRequest("workers cannot import a script: move the class to a module, or use runtime='inline'")
     if not callable(factory):
         raise InvalidRequest(f"module {module_name!r} has no class {attribute!r}")
-    return factory
+    return takes_tools(factory) if could_take_tools(factory) else factory

@@ -12,6 +12,14 @@ from envwire import Environment, InvalidRequest, hints
 _OPTIONS = {"tools": (), "tool_format": "auto", "max_turns": 10}
 
 
+def could_take_tools(factory: Callable[..., object]) -> bool:
+    """Whether it is a pure environment's class that has no use of its own for these options."""
+    if not (isinstance(factory, type) and issubclass(factory, Environment)):
+        return False
+    parameters = inspect.signature(factory).parameters.values()
+    return not any(one.name in _OPTIONS or one.kind is one.VAR_KEYWORD for one in parameters)
+
+
 def takes_tools(factory: Callable[..., Environment[Any]], *, submitted: str = "{}") -> Callable[..., Environment[Any]]:
     """Give a question-and-answer environment the options `tools`, `tool_format` and `max_turns`.
 

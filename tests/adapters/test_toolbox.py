@@ -354,3 +354,11 @@ def test_the_calculator_gives_a_bounded_number_or_refuses(expression):
     except ToolError:
         return
     assert abs(Fraction(answer)) < 2**10_000
+
+
+def test_a_plain_question_class_takes_tools():
+    with envwire.make("python/tests.environments:Quiz", tools=["calculator"]) as env:
+        call = ToolCall("1", "calculator", {"expression": "6 * 7"})
+        state = env.step(env.reset(), Action(tool_calls=[call])).next_state
+        assert state.observation.tool_results[0].content == "42"
+        assert env.step(state, "ZQ-7741").success
