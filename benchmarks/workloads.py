@@ -101,7 +101,9 @@ class Score:
 
 
 class ToolCalls(Echo):
-    actions = ('<tool_call>{"name": "calculator", "arguments": {"expression": "(16 - 3 - 4) * 2"}}</tool_call>',)
+    actions: ClassVar[Sequence[str]] = (
+        '<tool_call>{"name": "calculator", "arguments": {"expression": "(16 - 3 - 4) * 2"}}</tool_call>',
+    )
 
 
 _WORKLOADS: tuple[type[Workload], ...] = (Echo, FrozenLake, Score, Long, Large, Images, ToolCalls)
