@@ -67,6 +67,8 @@ async def has_noted(task, answer, client):
 
 
 if __name__ == "__main__":
+    if sys.argv[1:] == ["submit"]:
+        server.add_tool(note, name="submit")
     if sys.argv[1:] == ["http"]:
         listener = socket.create_server(("127.0.0.1", 0))
         print(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", flush=True)

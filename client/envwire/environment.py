@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar
 
 from envwire.conversation import Action, Observation, Tool
-from envwire.signals import SignalBundle
+from envwire.signals import Signal, SignalBundle
 
 Hidden = TypeVar("Hidden")
 
@@ -46,6 +46,8 @@ class BaseEnvironment:
     signals: Sequence[str] = ()
     tools: Sequence[Tool] = ()
     deterministic: bool = True
+    truncation_pays: bool = True
+    """False where running out of steps is a failure to answer. That step keeps only penalties, and has no judge."""
 
     def setup(self) -> Awaitable[None] | None:
         """Load shared data, once for each worker. Every instance gets the attributes that this sets."""
@@ -62,6 +64,10 @@ class BaseEnvironment:
         and the options. Define this where those hold paths, or where there is data.
         """
         return None
+
+    def own_hidden(self, hidden: Any) -> Any:
+        """What reward functions and judges get as `hidden`. Define this where it also holds bookkeeping."""
+        return hidden
 
     def reference(self, task: int, seed: int) -> Sequence[str | Action] | None:
         """Actions that solve this task, where they are known. Only `envwire check` asks for them."""
@@ -108,3 +114,14 @@ class LiveEnvironment(BaseEnvironment, ABC):
     def restore(self, snapshot: Any) -> None:
         """Go to a `snapshot`, on an instance that was just reset with the same task and seed."""
         raise NotImplementedError
+
+
+def only_penalties(rewards: SignalBundle) -> SignalBundle:
+    """The same signals, with 0 for each reward that would add to the total."""
+    return SignalBundle(map(_without_gain, rewards.signals))
+
+
+def _without_gain(signal: Signal) -> Signal:
+    if signal.reward is None:
+        return signal
+    return replace(signal, reward=min(signal.reward, 0.0) if signal.weight >= 0 else max(signal.reward, 0.0))

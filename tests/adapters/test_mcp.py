@@ -10,6 +10,7 @@ import pytest
 
 import envwire
 from envwire import EnvironmentFailed, EnvwireError, InvalidRequest, StateLost, StepTimeout, Unavailable
+from envwire.mcp.episodes import Episodes
 from tests.adapters.test_toolbox import assert_valid, hermes, results
 from tests.support import ROOT, eventually, is_gone, serve
 from tests.tool_environments import calls
@@ -177,3 +178,12 @@ def test_a_server_that_all_episodes_share_must_be_read_only_or_meant(url):
 def test_bad_options_are_refused(id, options, message):
     with pytest.raises(EnvwireError, match=message):
         envwire.make(id, runtime="inline", **options)
+
+
+def test_a_servers_own_submit_is_an_ordinary_tool():
+    with envwire.make(f"{STDIO} submit", runtime="inline", tasks=TASKS, tools=["submit"]) as env:
+        offered = Episodes(env, 0, 0, named=False).tools
+        assert [tool.name for tool in offered] == ["reset", "submit", "envwire_submit", "act"]
+        step = env.step(env.reset(), calls(("submit", {"text": "5"})))
+        assert (results(step), step.done) == ([("5 5", False)], False)
+        assert env.step(step.next_state, calls(("envwire_submit", {"answer": 5}))).success

@@ -282,6 +282,7 @@ def test_types_become_a_schema_and_arguments_become_those_types():
         ({"tools": True}, "is a list"),
         ({"tools": ["calculator"], "tool_format": "hermis"}, "Did you mean 'hermes'"),
         ({"tools": ["calculator"], "max_turns": 0}, "max_turns"),
+        ({"tools": ["calculator"], "attempts": 2}, "`attempts` needs"),
         ({"max_turns": 3}, "needs the option 'tools'"),
         ({"tool": ["calculator"]}, "Did you mean 'tools'"),
     ],
@@ -362,3 +363,26 @@ def test_a_plain_question_class_takes_tools():
         state = env.step(env.reset(), Action(tool_calls=[call])).next_state
         assert state.observation.tool_results[0].content == "42"
         assert env.step(state, "ZQ-7741").success
+
+
+def test_added_signals_get_the_environments_own_hidden():
+    turns = []
+    with inline("Shop", signals={"spy": {"function": lambda turn: turns.append(turn)}}) as env:
+        env.step(env.step(env.reset(), calls(("add", {"item": "apple"}))).next_state, "Done.")
+    assert [(turn.hidden, turn.next_hidden) for turn in turns] == [([], ["apple"]), (["apple"], ["apple"])]
+
+
+@pytest.mark.parametrize(("reward", "weight", "stalled"), [(1, 1, 0), (-1, 1, -1), (1, -1, 1), (-1, -1, 0)])
+def test_stalling_keeps_only_added_penalties(reward, weight, stalled):
+    signals = {"added": {"function": lambda turn: reward, "weight": weight}}
+    with inline("harsh", tools=["calculator"], max_turns=1, signals=signals) as env:
+        assert rewards(env.step(env.reset(), calls(("calculator", {"expression": "1"}))))["added"] == stalled
+        assert rewards(env.step(env.reset(), calls(("submit", {"answer": "ba"}))))["added"] == reward
+
+
+def test_a_turns_programs_share_its_time_on_the_clock():
+    sleep = ("python", {"code": "import time; time.sleep(5)"})
+    with inline("harsh", tools=[python_tool(turn_seconds=1)]) as env:
+        first, second = results(env.step(env.reset(), calls(sleep, sleep)))
+    assert first[0].endswith("a turn's programs have 1 s together")
+    assert second == ("Error: not run, as a turn's programs have 1 s together", True)

@@ -15,6 +15,7 @@ import envwire
 from envwire import Client, EnvironmentFailed, InvalidRequest, InvalidState, RewardType, Signal, StateLost, Unavailable
 from tests.environments import GOLD, Quiz, walk_alone
 from tests.support import sample, serve
+from tests.tool_environments import calls
 
 VERDICT = '{"analysis": "Sound.", "score": 7, "feedback": "Show your work."}'
 
@@ -393,3 +394,14 @@ def test_ground_truth_that_is_not_there_is_an_error(mock):
 def test_a_judges_feedback_leads_to_the_next_attempt(mock):
     with judged(mock, options={"attempts": 2}, gives="feedback") as env:
         assert "Show your work." in env.step(env.reset(), "a guess").next_state.observation.text
+
+
+def test_with_tools_a_judge_sees_the_call_and_the_gold_and_never_a_stall(mock):
+    options = {"tools": ["calculator"], "max_turns": 1, "signals": mock.signals(show_hidden=True)}
+    with envwire.make("python/tests.tool_environments:harsh", runtime="inline", **options) as env:
+        assert env.step(env.reset(), calls(("calculator", {"expression": "1"}))).rewards.by_name("tutor") is None
+        assert env.step(env.reset(), calls(("submit", {"answer": "baba"}))).rewards.by_name("tutor").reward == 0.7
+    (request,) = mock.requests
+    case = request["messages"][1]["content"]
+    assert re.search(r'<action>\nCalls submit with {"answer": ?"baba"}\n</action>', case)
+    assert "<ground_truth>\nabab\n</ground_truth>" in case

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import dataclasses
 import hashlib
 import json
 from typing import Any
@@ -50,8 +51,13 @@ class McpEnvironment(LiveToolEnvironment[Task]):
         return hashlib.sha256(json.dumps(described, default=str).encode()).hexdigest()
 
     def list_handlers(self) -> list[Handler]:
-        has_submit = any(handler.tool.name == "submit" for handler in self._remote_handlers)
-        return self._remote_handlers + ([handler_for(submit_tool())] if self._is_graded and not has_submit else [])
+        if not self._is_graded:
+            return self._remote_handlers
+        submit = handler_for(submit_tool())
+        name, taken = submit.tool.name, {handler.tool.name for handler in self._remote_handlers}
+        while name in taken:
+            name = f"envwire_{name}"
+        return [*self._remote_handlers, dataclasses.replace(submit, tool=dataclasses.replace(submit.tool, name=name))]
 
     async def start(self, task: int, seed: int) -> TimeStep[Task]:
         if len(self._connections) >= self._options.max_connections:

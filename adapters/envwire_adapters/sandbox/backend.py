@@ -1,5 +1,6 @@
 """What the ways of isolating a process have in common."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -18,6 +19,8 @@ class Limits:
     processes: int
     disk_mb: int
     output_bytes: int
+    within: float = math.inf
+    """Seconds on the clock that the caller can spare."""
 
     @property
     def total_mb(self) -> int:
@@ -26,13 +29,17 @@ class Limits:
 
     @property
     def wall_seconds(self) -> float:
-        """The last resort, far enough off that a busy machine does not bring honest code to it."""
+        return min(self._last_resort, self.within)
+
+    @property
+    def _last_resort(self) -> float:
+        """Far enough off that a busy machine does not bring honest code to it."""
         return max(8 * self.timeout, 40)
 
     @property
     def patience(self) -> float:
         """A sandbox that has not reported by then is broken."""
-        return self.wall_seconds + 15
+        return self._last_resort + 15
 
 
 class BackendFailed(Exception):

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envwire import EnvironmentFailed, InvalidRequest
 from envwire_adapters.sandbox.backend import MIB, Backend, BackendFailed, Limits
@@ -72,10 +72,13 @@ class Sandbox:
     def backend(self) -> str:
         return self._backend.name
 
-    def run_python(self, code: str, stdin: str = "") -> Run:
-        """Whatever the code does is a `Run`. A sandbox that does not work raises `EnvironmentFailed`."""
+    def run_python(self, code: str, stdin: str = "", *, within: float = math.inf) -> Run:
+        """Whatever the code does is a `Run`. A sandbox that does not work raises `EnvironmentFailed`.
+
+        The program also times out after `within` seconds on the clock, however busy the machine is.
+        """
         try:
-            return _run(self._backend, self.limits, code, stdin)
+            return _run(self._backend, replace(self.limits, within=within), code, stdin)
         except _FAILURES as error:
             raise EnvironmentFailed(f"the {self.backend} sandbox failed: {error}") from None
 

@@ -23,7 +23,7 @@ from envwire import (
     Tool,
     hints,
 )
-from envwire.environment import BaseEnvironment
+from envwire.environment import BaseEnvironment, only_penalties
 from envwire.tools import FORMATS, parse_tool_calls
 from envwire_adapters.toolbox.functions import Handler, handler_for, handlers_in
 from envwire_adapters.toolbox.turn import CALLS_PER_TURN, Turn, settled
@@ -72,6 +72,7 @@ class BaseToolEnvironment(BaseEnvironment, ABC, Generic[State]):
     """How calls are written in an action's text: one of `envwire.tools.FORMATS`."""
     max_steps: int | None = 10
     signals: Sequence[str] = ("correctness",)
+    truncation_pays = False
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -142,7 +143,7 @@ class BaseToolEnvironment(BaseEnvironment, ABC, Generic[State]):
             return TimeStep(observation, hidden=episode)
         # Stalling pays what a wrong answer does where that is a penalty, and otherwise nothing.
         wrong = await self._judge(state, _NO_ANSWER, usage)
-        rewards = SignalBundle(map(_without_gain, wrong.rewards.signals))
+        rewards = only_penalties(wrong.rewards)
         success = None if wrong.success is None else False
         return TimeStep(observation, hidden=episode, rewards=rewards, truncated=True, success=success)
 
@@ -163,6 +164,9 @@ class ToolEnvironment(BaseToolEnvironment[State], Environment[Episode]):
     reset = _AsyncIfNeeded(BaseToolEnvironment._open)
     step = _AsyncIfNeeded(BaseToolEnvironment._play)
 
+    def own_hidden(self, hidden: Episode) -> Any:
+        return hidden["state"]
+
 
 class LiveToolEnvironment(BaseToolEnvironment[State], LiveEnvironment):
     """One instance for each episode, whose state may be any object, such as a database connection."""
@@ -176,9 +180,3 @@ class LiveToolEnvironment(BaseToolEnvironment[State], LiveEnvironment):
     @_AsyncIfNeeded
     async def step(self, action: Action) -> TimeStep[None]:
         return replace(await self._play(self._episode, action), hidden=None)
-
-
-def _without_gain(signal: Signal) -> Signal:
-    if signal.reward is None:
-        return signal
-    return replace(signal, reward=min(signal.reward, 0.0) if signal.weight >= 0 else max(signal.reward, 0.0))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import json
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import pydantic_core
@@ -16,6 +18,7 @@ from envwire_adapters.toolbox.usage import Usage, count_call
 
 CALLS_PER_TURN = 64
 _NAME_CHARACTERS = 200
+_began = ContextVar[float]("began")
 
 
 class Turn:
@@ -23,6 +26,7 @@ class Turn:
 
     def __init__(self, handlers: Mapping[str, Handler], environment: object, state: object, usage: Usage) -> None:
         self._handlers, self._environment, self._state, self._usage = handlers, environment, state, usage
+        self._began = time.monotonic()
         self._calls_of = Counter[str]()
         self._results: list[ToolResult] = []
         self._images: list[Image] = []
@@ -33,7 +37,7 @@ class Turn:
         for call in calls:
             try:
                 handler = self._admit(call)
-                content = self._as_text(await settled(handler.run(self._environment, self._state, call.arguments)))
+                content = self._as_text(await settled(self._start(handler, call)))
             except ToolError as error:
                 count_call(self._usage, valid=not isinstance(error, BadCall), outcome=None)
                 self._results.append(ToolResult(call.id, call.name[:_NAME_CHARACTERS], f"Error: {error}", True))
@@ -68,6 +72,13 @@ class Turn:
             raise ToolError(f"not run, as a turn has at most {most} calls of {call.name}")
         return handler
 
+    def _start(self, handler: Handler, call: ToolCall) -> Any:
+        token = _began.set(self._began)
+        try:
+            return handler.run(self._environment, self._state, call.arguments)
+        finally:
+            _began.reset(token)
+
     def _as_text(self, value: object) -> str:
         parts = value if isinstance(value, list | tuple) else [value]
         if any(isinstance(part, Image) for part in parts):
@@ -76,6 +87,12 @@ class Turn:
         if value is None:
             return "Done."
         return value if isinstance(value, str) else pydantic_core.to_json(value).decode()
+
+
+def seconds_into_turn() -> float:
+    """For a plain tool that shares the turn's time with other calls. It is 0 outside a turn."""
+    now = time.monotonic()
+    return now - _began.get(now)
 
 
 async def settled(value: Any) -> Any:

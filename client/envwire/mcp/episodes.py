@@ -37,7 +37,7 @@ class Episodes:
         self._episodes = OrderedDict[str, _Episode]()
         own = {tool.name for tool in env.spec.tools}
         self._reset_name, self._act_name = (f"envwire_{name}" if name in own else name for name in ("reset", "act"))
-        playing = [*env.spec.tools] if "submit" in own else [*env.spec.tools, self._act_tool()]
+        playing = [*env.spec.tools, self._act_tool()]
         self.tools = [self._reset_tool(), *(map(_with_handle, playing) if named else playing)]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> CallToolResult:

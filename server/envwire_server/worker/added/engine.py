@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Awaitable, Sequence
 
 from envwire import EnvironmentFailed, Signal, SignalBundle, Turn, Unavailable, values, wire
+from envwire.environment import only_penalties
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.worker import recording
 from envwire_server.worker.added import attempts
@@ -29,7 +30,8 @@ class Added(Engine):
     ) -> None:
         super().__init__(blueprint, pace)
         self._inner, self._additions, self._overlapping = inner, additions, overlapping
-        self._last_step = blueprint.prototype.max_steps
+        self._environment = blueprint.prototype
+        self._last_step = self._environment.max_steps
 
     async def reset(self, at: Position) -> Outcome:
         outcome = text, _, _, _, details = await self._inner.reset(at)
@@ -54,7 +56,9 @@ class Added(Engine):
             turn = self._turn(call, outcome, rewards)
             if additions.attempts:
                 attempts.check_turn(turn)
-            rewards = SignalBundle((*rewards.signals, *await self._new_signals(turn)))
+            has_stalled = turn.done and not (self._environment.truncation_pays or flags & pb.REPLY_FLAG_TERMINATED)
+            added = SignalBundle(await self._new_signals(turn, judged=not has_stalled))
+            rewards = SignalBundle((*rewards.signals, *(only_penalties(added) if has_stalled else added).signals))
             if left := self._attempts_left(call, turn):
                 text, details = wire.write_observation(attempts.invitation(turn, rewards, left))
                 rewards, flags = attempts.unpaid(rewards), flags & ~wire.ENDED
@@ -89,13 +93,17 @@ class Added(Engine):
             before=seen[-1],
             action=call.action,
             after=_as_text(text, details),
-            hidden=values.unpack(at.hidden),
-            next_hidden=values.unpack(to.hidden),
+            hidden=self._own_hidden(at),
+            next_hidden=self._own_hidden(to),
             done=to.ended or self._last_step in (1, to.step),  # A limit of 1 ends each attempt.
             success=wire.read_success(flags),
             signals=own,
             info=wire.read_json(info),
         )
+
+    def _own_hidden(self, at: Position) -> object:
+        hidden = values.unpack(at.hidden)
+        return None if hidden is None else self._environment.own_hidden(hidden)
 
     def _attempts_left(self, call: Call, turn: Turn) -> int:
         """A response that is scored is its episode's last attempt."""
@@ -103,12 +111,12 @@ class Added(Engine):
             return 0
         return self._additions.attempts - turn.step
 
-    async def _new_signals(self, turn: Turn) -> list[Signal]:
+    async def _new_signals(self, turn: Turn, *, judged: bool) -> list[Signal]:
         additions = self._additions
         functions = additions.functions.values()
         found = [await _ask(function, self._pace, turn) for function in functions if not function.is_async]
         awaited = [function for function in functions if function.is_async]
-        judges = [judge for judge in additions.judges if judge.is_due(turn)]
+        judges = [judge for judge in additions.judges if judged and judge.is_due(turn)]
         if awaited or judges:
             if not self._pace.overlaps:
                 await hand_over(TO_EVENT_LOOP)
