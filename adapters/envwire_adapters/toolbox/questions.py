@@ -42,9 +42,11 @@ def _number_as_text(answer: object) -> object:
 def find_function(name: str) -> Callable[..., Any]:
     """What `my_module:my_function` names."""
     try:
-        return python.find(name)
+        found = python.find(name)
     except InvalidRequest as error:
         raise InvalidRequest(f"cannot find the function {name!r}: {error}") from None
+    named = inspect.unwrap(found)  # An environment's class comes wrapped, and must not pass for a function.
+    return named if isinstance(named, type) else found
 
 
 def checked_turns(max_turns: object) -> int:
