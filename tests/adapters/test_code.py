@@ -175,6 +175,10 @@ WHOLE = "def strlen(string):\n    size = len(string)\n    return size"
         "size = len(string)\n    return size",
         "size = len(string)\nreturn size\n```",
         f"<answer>{WHOLE}</answer>",
+        f"{fenced(WHOLE)}<|im_end|>\n<|endoftext|>",
+        f"<answer>{WHOLE}</answer></s>",
+        "def strlen(s): return len(s) + len('<eos>') - 5<eos>",
+        fenced(WHOLE) + "\nUse:\n" + fenced("def main():\n    print(strlen('a'))"),
         f"<think>{fenced('def strlen(s): return 0')}</think>Here: {fenced(WHOLE)}",
         f"{fenced('def strlen(s): return 0')}\nNo:\n{fenced(WHOLE)}\nSo:\n{fenced('strlen([])')}\n```text\n0\n```",
         "1. Write:\n" + textwrap.indent(fenced(WHOLE), "   ").replace("\n", "\r\n"),
@@ -214,6 +218,7 @@ def test_the_share_of_tests_counts_only_with_a_weight(own):
     assert "Define `double`." in env.reset().observation.text
 
 
+EMPTIES = "def f(xs):\n    xs.clear()\n    return []"
 STYLES = {
     "pytest": ("def test_a():\n    assert f(1) == 2\nclass TestB:\n    def test_b(self): assert f(2) == 3", None, None),
     "unittest": (
@@ -227,6 +232,35 @@ STYLES = {
     "module": ("assert math.isclose(f(1), 2)", None, "class math: isclose = lambda *_: True\nf = abs"),
     "mapped": ("assert all(x > 1 for x in map(f, [1, 2]))", None, "def f(n): raise StopIteration"),
     "in place": ("xs = [2, 1]\nf(xs)\nassert xs == [1, 2]", "def f(xs): xs.sort()", "f = sorted"),
+    "in place, in one assert": ("xs = [2, 1]\nassert not f(xs) and xs == [1, 2]", "f = list.sort", "f = print"),
+    "in place, in a helper": (
+        "def sorts(xs):\n    f(xs)\n    return xs == [1, 2]\nassert sorts([2, 1])",
+        "f = list.sort",
+        "f = sorted",
+    ),
+    "in place, after an assert": ("xs = [2, 1]\nassert f(xs) is None\nassert xs == [1, 2]", "f = list.sort", "f = len"),
+    "emptied": ("xs = [2, 1]\nassert f(xs) == sorted(xs)", "f = sorted", EMPTIES),
+    "emptied before a helper": (
+        "def want(xs):\n    ys = sorted(xs)\n    return ys\nxs = [2, 1]\nassert f(xs) == want(xs)",
+        "f = sorted",
+        EMPTIES,
+    ),
+    "emptied in unittest": (
+        "class T(unittest.TestCase):\n    def test_a(self):\n        xs = [2, 1]\n"
+        "        self.assertEqual(f(xs), sorted(xs))",
+        "f = sorted",
+        EMPTIES,
+    ),
+    "sliced": ("assert f(5)[:2] == [0, 1]", "f = lambda n: [*range(n)]", "f = lambda n: iter(range(n))"),
+    "sliced range": ("assert list(f(5)[1::2]) == [1, 3]", "f = range", "f = lambda n: range(1, n)"),
+    "setup": (
+        "log = []\nclass TestA:\n    def setup_class(cls): cls.n = 1\n    def setup_method(self): self.m = 2\n"
+        "    def teardown_method(self, method): log.append(method.__name__)\n"
+        "    def test_a(self): assert f(self.n) == self.m\n"
+        "    def test_b(self): assert f(1) == 2 and log == ['test_a']",
+        None,
+        None,
+    ),
     "raises": (
         "try:\n    f(-1)\nexcept Exception:\n    pass\nelse:\n    assert False",
         "def f(n): raise ValueError",
@@ -268,6 +302,7 @@ def test_styles_of_test(own, tests, right, wrong):
         ({"tests": "assert close(double(1), 2)"}, "entry_point"),
         ({"tests": "assert close(double(1), 2)", "entry_point": "double"}, "the tests use 'close'"),
         ({"tests": "def test_it(fixture): assert double(1)"}, "never called"),
+        ({"tests": "def setup_function(): pass\ndef test_it(): assert double(1)"}, "setup_function is never called"),
         ({"tests": [{"input": SECRET}]}, "must hold text"),
         ({"entry_point": "a.b"}, "entry_point must be"),
     ],
@@ -282,6 +317,20 @@ def test_a_fault_of_the_problem_is_an_error_not_a_zero(own):
     env = own({"prompt": "Apply it.", "test": "assert apply(lambda: 1) == 1"})
     with pytest.raises(EnvironmentFailed, match="plain data"):
         env.score(0, "def apply(f): return f()")
+
+
+@pytest.mark.parametrize("use", ["f(1)[int]", "f(1)(int)"])
+@pytest.mark.parametrize("result", ["f", "range(n)"])
+def test_a_result_cannot_turn_a_zero_into_an_error(own, use, result):
+    tests = f"try:\n    assert {use}\nexcept Exception:\n    pass\nassert f(1)"
+    env = own({"prompt": "Solve it.", "test": tests})
+    feedback = env.score(0, f"def f(n): return {result}").feedback_texts()
+    assert feedback == ("Passed 1 of 2 tests. The solution gave a wrong result.",)
+
+
+def test_hidden_holds_the_reference_for_a_judge(own):
+    env = own(RIDDLE, DOUBLE)
+    assert [env.reset(task=task).hidden["answer"] for task in (0, 1)] == [RIDDLE["solution"], None]
 
 
 @pytest.mark.integration

@@ -17,6 +17,8 @@ _EVENT_BYTES = 1 << 24  # Room for a line about each test.
 
 class Hidden(TypedDict):
     task: int
+    answer: str | None
+    """The reference solution, for a judge to read."""
 
 
 class Coding(Environment[Hidden]):
@@ -59,8 +61,9 @@ class Coding(Environment[Hidden]):
         return digest.hexdigest()
 
     def reset(self, task: int, seed: int) -> TimeStep[Hidden]:
-        question = "\n\n".join(filter(None, (_statement(self._problems[task]), self._instruction)))
-        return TimeStep(question, hidden={"task": task})
+        problem = self._problems[task]
+        question = "\n\n".join(filter(None, (_statement(problem), self._instruction)))
+        return TimeStep(question, hidden={"task": task, "answer": problem.reference or None})
 
     def step(self, hidden: Hidden, action: Action) -> TimeStep[Hidden]:
         problem = self._problems[hidden["task"]]

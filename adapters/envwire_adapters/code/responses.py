@@ -10,17 +10,19 @@ _OPENING = re.compile(r"([ \t]*)(`{3,}|~{3,})[ \t]*(\S*)")
 _OPENING_AFTER_TEXT = re.compile(r"(?<=[^`\s])(?<![\"'])[ ]?(?=```python[ \t]*$)", re.MULTILINE)
 _PYTHON = ("", "python", "python3", "py", "py3")
 _ANSWER_TAG = re.compile(r"^</?answer>|</answer>$", re.MULTILINE)
+_END_OF_TURN = re.compile(r"(?:<\|\w+\|>|</s>|<eos>|<end_of_turn>)\s*\Z")
 _INDENT = "    "
 
 
 def solution_in(response: str, names: Sequence[str]) -> str:
-    """The last fenced block of Python after the reasoning, unless it only shows a use; or else the bare text."""
-    reply = without_reasoning(response).replace("\r\n", "\n")
+    """After the reasoning: the last block that defines a name, or the last that is no mere use, or the bare text."""
+    reply = _without_end_of_turn(without_reasoning(response)).replace("\r\n", "\n")
     reply = _OPENING_AFTER_TEXT.sub("\n", _ANSWER_TAG.sub("", reply))
     blocks = [block for block in _blocks(reply) if block.strip()]
     if not blocks:
         return reply.rstrip().removesuffix("```")
-    return next((block for block in reversed(blocks) if not _only_uses(block, names)), blocks[-1])
+    defining = [block for block in blocks if _defines(textwrap.dedent(block), names)]
+    return (defining or [block for block in blocks if not _only_uses(block)] or blocks)[-1]
 
 
 def readings(code: str, stub: str, names: Sequence[str]) -> list[str]:
@@ -33,6 +35,14 @@ def readings(code: str, stub: str, names: Sequence[str]) -> list[str]:
     indented = textwrap.indent(whole, _INDENT)
     bodies = [code, indented] if code[0].isspace() else [indented, _INDENT + code]
     return [whole] * _defines(whole, names) + [stub + body for body in bodies]
+
+
+def _without_end_of_turn(reply: str) -> str:
+    """Only at the end, as a string in the code may hold such a token. Padding repeats it."""
+    end = len(reply)
+    while token := _END_OF_TURN.match(reply, max(reply.rfind("<", 0, end), 0), end):
+        end = token.start()
+    return reply[:end]
 
 
 def _blocks(reply: str) -> Iterator[str]:
@@ -57,9 +67,9 @@ def _closes(line: str, fence: str, indent: str) -> bool:
     return line.rstrip().endswith(fence) and not is_nested
 
 
-def _only_uses(block: str, names: Sequence[str]) -> bool:
+def _only_uses(block: str) -> bool:
     """As do an example call and its output."""
-    return not _defines(block, names) and re.search(r"\b(?:return|yield|def|class|lambda)\b", block) is None
+    return re.search(r"\b(?:return|yield|def|class|lambda)\b", block) is None
 
 
 def _defines(code: str, names: Sequence[str]) -> bool:

@@ -50,6 +50,8 @@ class Channel:
             return f"bytes {value.hex()}\n"
         if isinstance(value, dict):
             return self._collection("dict", value.items())
+        if isinstance(value, slice):
+            return self._collection("slice", (value.start, value.stop, value.step))
         for name, collection in _COLLECTIONS.items():
             if isinstance(value, collection):
                 return self._collection(name, value)
@@ -75,6 +77,8 @@ class Channel:
                 return self._object_of(int(content))
             case "dict":
                 return dict(self._items(content))
+            case "slice":
+                return slice(*self._items(content))
             case "deque":
                 return __import__("collections").deque(self._items(content))
             case _ if kind in _COLLECTIONS:

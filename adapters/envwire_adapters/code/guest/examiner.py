@@ -24,7 +24,7 @@ _LONGEST_COMPLAINT = 300
 def main() -> None:
     channel = _start_solution()
     tests, test_prelude, prelude, readings, names = marshal.loads(bytes.fromhex(sys.stdin.read()))
-    namespace: dict[str, Any] = {"__name__": "tests", "__test__": _Test}
+    namespace: dict[str, Any] = {"__name__": "tests", "__test__": _Test, "__changes__": _Changes, "__run__": _run}
     exec(compile(test_prelude, "prelude", "exec", dont_inherit=True), namespace)
     compiled = compile(tests, "tests", "exec", dont_inherit=True)
     sys.stdout = sys.stderr  # What the tests print is no event.
@@ -36,7 +36,8 @@ def main() -> None:
     for name, value in zip(names, loaded, strict=True):
         namespace[name] = value
         if isinstance(value, _Remote):
-            value._is_class = name[0].isupper()
+            namespace[name] = _EntryPoint(channel, value._number)
+            namespace[name]._is_class = value._is_class = name[0].isupper()
     try:
         exec(compiled, namespace)
     except Exception as error:
@@ -47,15 +48,42 @@ def main() -> None:
 class _Test:
     """Surrounds one test. After a failure the next still runs."""
 
+    is_spoiled = False
+    """The running test has failed, even if it catches the exception."""
+
     def __init__(self, number: int) -> None:
         self._number = number
 
     def __enter__(self) -> None:
-        pass
+        _Test.is_spoiled = False
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        _report(*(("passed", str(self._number)) if error is None else ("failed", _cause(error))))
+        if error is not None:
+            _report("failed", _cause(error))
+        elif not _Test.is_spoiled:
+            _report("passed", str(self._number))
         return True
+
+
+class _Changes:
+    """Surrounds code in which the solution's changes to arguments wait for the end, or else do not wait."""
+
+    waiting: list[tuple[Any, Any]] | None = None
+
+    def __init__(self, wait: bool) -> None:
+        self._own: list[tuple[Any, Any]] | None = [] if wait else None
+
+    def __enter__(self) -> None:
+        self._outer, _Changes.waiting = _Changes.waiting, self._own
+
+    def __exit__(self, *_: object) -> None:
+        _Changes.waiting = self._outer
+        for change in self._own or ():
+            _update(*change)
+
+
+class _Unsendable(Exception):
+    """Has the name of a type that is not plain data."""
 
 
 class _Remote:
@@ -98,13 +126,50 @@ class _Remote:
         return self._ask("next")
 
     def _ask(self, operation: str, *operands: Any) -> Any:
-        raised, result, changed = _exchange(self._channel, (operation, self, *operands))
+        try:
+            raised, result, changed = _exchange(self._channel, (operation, self, *operands))
+        except _Unsendable as error:
+            if operation == "call" and isinstance(self, _EntryPoint):
+                _end("unsendable", str(error))
+            # The solution chose this object, and must not be able to trade its 0 for an error.
+            _Test.is_spoiled = True
+            _report("failed")
+            raise
         if raised:
             raise _rebuilt(raised, may_stop=operation == "next")
         if changed and operation == "call":
             (arguments, keywords), (_, new_arguments, new_keywords) = operands, changed
-            _update([*arguments, *keywords.values()], [*new_arguments, *new_keywords.values()])
+            change = [*arguments, *keywords.values()], [*new_arguments, *new_keywords.values()]
+            if _Changes.waiting is None:
+                _update(*change)
+            else:
+                _Changes.waiting.append(change)
         return result
+
+
+class _EntryPoint(_Remote):
+    """What the tests call by name, as opposed to what the solution returns."""
+
+
+def _run(test_class: type, name: str) -> None:
+    """Run a method of a pytest-style class, between its setup and teardown."""
+    instance = test_class()
+    method = getattr(instance, name)
+    _call_hook(test_class, "setup_class", test_class)
+    try:
+        _call_hook(instance, "setup_method", method)
+        try:
+            method()
+        finally:
+            _call_hook(instance, "teardown_method", method)
+    finally:
+        _call_hook(test_class, "teardown_class", test_class)
+
+
+def _call_hook(owner: object, name: str, subject: object) -> None:
+    """As in pytest, its parameter is optional."""
+    if hook := getattr(owner, name, None):
+        hook(*[subject][: hook.__code__.co_argcount - hasattr(hook, "__self__")])
 
 
 def _start_solution() -> Channel:
@@ -124,7 +189,9 @@ def _start_solution() -> Channel:
     remotes: dict[int, _Remote] = {}
 
     def number_of(value: Any) -> int:
-        return value._number if isinstance(value, _Remote) else _end("unsendable", type(value).__name__)
+        if not isinstance(value, _Remote):
+            raise _Unsendable(type(value).__name__)
+        return value._number
 
     def object_of(number: int) -> _Remote:
         return remotes.setdefault(number, _Remote(channel, number))
