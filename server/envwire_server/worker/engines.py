@@ -115,14 +115,15 @@ class Leased(Live):
         return await self._holding_a_lease(super().reset(at))
 
     async def step(self, call: Call) -> Outcome:
-        return await self._holding_a_lease(super().step(call))
+        try:
+            return await self._holding_a_lease(super().step(call))
+        except Unavailable as outage:  # The SDK would retry that, and a step that has started never runs again.
+            raise EnvironmentFailed(f"{self._name!r} met an outage: {outage}") from outage
 
     async def _holding_a_lease(self, work: Awaitable[Outcome]) -> Outcome:
         self._running += 1
         try:
             return await work
-        except Unavailable as outage:  # The SDK would retry that, and a call that has started never runs again.
-            raise EnvironmentFailed(f"{self._name!r} met an outage: {outage}") from outage
         finally:
             self._running -= 1
 
