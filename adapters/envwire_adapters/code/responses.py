@@ -5,12 +5,13 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from envwire_adapters.grading import without_reasoning
+from envwire_adapters.grading.notation import END_OF_TURN
 
 _OPENING = re.compile(r"([ \t]*)(`{3,}|~{3,})[ \t]*(\S*)")
 _OPENING_AFTER_TEXT = re.compile(r"(?<=[^`\s])(?<![\"'])[ ]?(?=```python[ \t]*$)", re.MULTILINE)
 _PYTHON = ("", "python", "python3", "py", "py3")
 _ANSWER_TAG = re.compile(r"^</?answer>|</answer>$", re.MULTILINE)
-_END_OF_TURN = re.compile(r"(?:<\|\w+\|>|</s>|<eos>|<end_of_turn>)\s*\Z")
+_END_OF_TURN = re.compile(rf"(?:{END_OF_TURN})\s*\Z")
 _INDENT = "    "
 
 

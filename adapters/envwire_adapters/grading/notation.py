@@ -19,11 +19,13 @@ _SIGNS = str.maketrans(
     | {"\u2014": " - ", "\u2044": "/", "\u3002": ".", "\u00d7": "\\times ", "\u2248": "\\approx "}
 )
 
+END_OF_TURN = r"<\|\w+\|>|</s>|<eos>|<end_of_turn>"
+"""The tokens that end a model's turn."""
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"<<[^<>=]*=[^<>]*>>", ""),  # GSM8K's calculator notes.
-        (r"<\|\w+\|>|</s>|<eos>|<end_of_turn>", ""),  # The token that ended the turn.
+        (END_OF_TURN, ""),
         (r"\\boxed (?!\{)|\bUS(?=\$)", ""),
         (r"_\{(\w)\}", r"_\1"),
         (r"(?<![\w)}])\*\*+(?=\S)|(?<=\S)\*\*+(?![\w(\\{]|-\d)|`+", ""),  # Emphasis, but no power.

@@ -16,7 +16,7 @@ from envwire.transport.requests import Request, Waiter
 _FRAMES_IN_FLIGHT = 3  # So that client, gateway and workers each have one to work on.
 _FEWEST_FRAME_CALLS, _MOST_FRAME_CALLS = 64, 256
 _FRAME_BYTES = limits.MIB
-_BUSY_CALLS, _LINGER_SECONDS = 8, 0.002
+_BUSY_CALLS, _ENOUGH_CALLS, _LINGER_SECONDS = 8, 32, 0.002
 _WINDOW_CALLS = 16_384  # Past the window, calls wait here unencoded: overload slows the caller down.
 _WINDOW_BYTES = 32 * limits.MIB
 _FIRST_CONTACT_SECONDS = 10.0  # An address that never answered is more likely wrong than restarting.
@@ -92,7 +92,7 @@ class Dispatcher:
 
     def linger(self, lane: Lane) -> float:
         """Seconds to wait for more calls. A message costs as much as ten steps, so a busy lane sends few."""
-        if len(lane.sent) < _BUSY_CALLS or not 0 < len(lane.queued) < min(len(lane.sent), _FEWEST_FRAME_CALLS // 2):
+        if len(lane.sent) < _BUSY_CALLS or not 0 < len(lane.queued) < min(len(lane.sent), _ENOUGH_CALLS):
             return 0.0
         return max(lane.last_frame + _LINGER_SECONDS - time.monotonic(), 0.0)
 
@@ -170,9 +170,9 @@ class Dispatcher:
                 self._stranded.append(request)
                 return
             lane = self._open[0] if len(self._open) == 1 else self._less_loaded_of_next_two()
-        if not lane.queued:
-            self._wake(lane)
         lane.queued.append(request)
+        if len(lane.queued) in (1, _ENOUGH_CALLS):
+            self._wake(lane)
 
     def _less_loaded_of_next_two(self) -> Lane:
         self._open.rotate(-1)

@@ -116,9 +116,12 @@ class TaskConnection:
         work = self._work[lane.address]
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):  # The reader reports the end.
             while True:
-                if seconds := self._dispatcher.linger(lane):
-                    await asyncio.sleep(seconds)
                 work.clear()
+                if seconds := self._dispatcher.linger(lane):
+                    timer = self.loop.call_later(seconds, work.set)
+                    await work.wait()
+                    timer.cancel()
+                    work.clear()
                 if frame := self._dispatcher.next_frame(lane):
                     await stream.write(frame)
                 else:
