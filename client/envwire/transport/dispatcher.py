@@ -13,7 +13,7 @@ from envwire import frames, limits, wire
 from envwire.errors import EnvwireError, HistoryNeeded, InvalidState, Unavailable
 from envwire.transport.requests import Request, Waiter
 
-_FRAMES_IN_FLIGHT = 3  # So that client, gateway and workers each have one to work on.
+_FRAMES_IN_FLIGHT = 4  # So that client, gateway and workers each have one to work on, and one waits.
 _FEWEST_FRAME_CALLS, _MOST_FRAME_CALLS = 64, 256
 _FRAME_BYTES = limits.MIB
 _BUSY_CALLS, _ENOUGH_CALLS, _LINGER_SECONDS = 8, 32, 0.002
@@ -102,7 +102,7 @@ class Dispatcher:
         lane.last_frame = time.monotonic()
         queued, size = lane.queued, 0
         requests: list[Request] = []
-        frame_calls = min(max(lane.load // _FRAMES_IN_FLIGHT, _FEWEST_FRAME_CALLS), _MOST_FRAME_CALLS)
+        frame_calls = min(max(-(-lane.load // _FRAMES_IN_FLIGHT), _FEWEST_FRAME_CALLS), _MOST_FRAME_CALLS)
         most_calls = min(frame_calls, _WINDOW_CALLS - len(lane.sent))
         most_bytes = min(_FRAME_BYTES, _WINDOW_BYTES - lane.sent_bytes)
         while queued and len(requests) < most_calls and size < most_bytes:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from envwire_server.pool.pool import Pool
 
 _ON_AN_INSTANCE = frozenset({pb.CALL_KIND_RESET, pb.CALL_KIND_STEP, pb.CALL_KIND_CHECKPOINT, pb.CALL_KIND_RELEASE})
 _ON_AN_ENVIRONMENT = _ON_AN_INSTANCE | {pb.CALL_KIND_SCORE, pb.CALL_KIND_REVEAL}
+_KIND_AND_ENVIRONMENT = operator.itemgetter(1, 2)
 
 
 class Route(NamedTuple):
@@ -34,15 +37,20 @@ class Router:
                 pinned = _ON_AN_ENVIRONMENT
             self.routes[traits.name] = Route(pool, traits, pinned)
 
-    def submit(self, call: frames.Call, caller: Caller) -> Job | frames.Reply:
-        """A queued job, which `dispatch` sets going, or else the reply itself."""
-        call_id, kind, name, episode_id, _, _, _, _, _ = call
-        if name not in self.routes or kind not in _ON_AN_ENVIRONMENT:
-            return self._answer_here(call_id, kind, name)
-        pool, traits, pinned_kinds = self.routes[name]
-        job = Job(call, caller, traits, hash(episode_id) if kind in pinned_kinds else None)
-        pool.place(job)
-        return job
+    def submit(self, calls: Iterable[frames.Call], caller: Caller) -> tuple[list[Job], list[frames.Reply]]:
+        """Queued jobs, which `dispatch` sets going, and the replies to the calls that need no worker."""
+        jobs: list[Job] = []
+        replies: list[frames.Reply] = []
+        for (kind, name), alike in itertools.groupby(calls, _KIND_AND_ENVIRONMENT):
+            if name not in self.routes or kind not in _ON_AN_ENVIRONMENT:
+                replies += [self._answer_here(call[0], kind, name) for call in alike]
+                continue
+            pool, traits, pinned_kinds = self.routes[name]
+            is_pinned = kind in pinned_kinds
+            group = [Job(call, caller, traits, hash(call[3]) if is_pinned else None) for call in alike]
+            pool.place(group)
+            jobs += group
+        return jobs, replies
 
     def cancel(self, job: Job) -> None:
         job.cancel()

@@ -3,28 +3,50 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
 
-from envwire import InvalidRequest, frames, limits
+from envwire import frames, limits
 from envwire_server.gateway.router import Router
 from envwire_server.pool.job import Job
 
 _FRAME_BYTES = limits.MIB
 _HELD_BYTES = 64 * limits.MIB  # Past this the stream is not read, and flow control slows its client down.
 _CALL_BYTES = 1024
-_HOLD_SECONDS = 0.004
+_HOLD_SECONDS, _HOLD_SECONDS_A_CALL = 0.002, 0.0001  # How long replies wait for the rest of their frame.
+
+
+class _Frame:
+    """The calls that came in one message. A message costs as much as ten steps, so they are answered together."""
+
+    def __init__(self, stream: Stream, call_count: int) -> None:
+        self._stream = stream
+        self.jobs: set[Job] = set()
+        self.hold_seconds = _HOLD_SECONDS + min(call_count, 100) * _HOLD_SECONDS_A_CALL
+
+    def deliver(self, job: Job, reply: frames.Reply | None) -> None:
+        stream = self._stream
+        self.jobs.remove(job)
+        stream.answered_bytes += job.size + _CALL_BYTES
+        if reply is not None:
+            stream.replies.append(reply)
+        if not self.jobs:
+            stream.unanswered.remove(self)
+            stream.flush()
+        elif stream.hold is None:
+            stream.hold = asyncio.get_running_loop().call_later(self.hold_seconds, stream.flush)
 
 
 class Stream:
     def __init__(self, router: Router, context: grpc.aio.ServicerContext[Any, Any]) -> None:
         self._router, self._context = router, context
-        self._jobs: dict[int, tuple[Job, set[Job]]] = {}  # Each with the unanswered jobs of its frame.
-        self._replies: list[frames.Reply] = []
-        self._hold: asyncio.TimerHandle | None = None
-        self._held_bytes = self._answered_bytes = 0  # A call is held until its reply is written.
+        self.unanswered: set[_Frame] = set()
+        self.replies: list[frames.Reply] = []
+        self.hold: asyncio.TimerHandle | None = None
+        self._held_bytes = self.answered_bytes = 0  # A call is held until its reply is written.
         self._has_room, self._has_news = asyncio.Event(), asyncio.Event()
         self._reader = asyncio.create_task(self._read())
         self._reader.add_done_callback(lambda _: self._has_news.set())
@@ -33,7 +55,7 @@ class Stream:
         """Until the client or `drain` ends the calls, and all of them are answered."""
         try:
             await self._context.write(b"")
-            while self._replies or self._jobs or not self._reader.done():
+            while self.replies or self.unanswered or not self._reader.done():
                 await self._has_news.wait()
                 self._has_news.clear()
                 await self._write()
@@ -42,23 +64,16 @@ class Stream:
                 await self._context.abort(grpc.StatusCode.INVALID_ARGUMENT, reason)
         finally:
             self._reader.cancel()
-            for job, _ in self._jobs.values():
-                self._router.cancel(job)
+            self._cancel(lambda job: True)
 
     def drain(self) -> None:
         self._reader.cancel()
 
-    def deliver(self, job: Job, reply: frames.Reply | None) -> None:
-        """A gRPC message costs as much as ten steps, so calls that came together are answered together if they can."""
-        _, siblings = self._jobs.pop(job.id)
-        siblings.remove(job)
-        self._answered_bytes += job.size + _CALL_BYTES
-        if reply is not None:
-            self._replies.append(reply)
-        if not siblings:
-            self._flush()
-        elif self._hold is None:
-            self._hold = asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._flush)
+    def flush(self) -> None:
+        if self.hold is not None:
+            self.hold.cancel()
+        self.hold = None
+        self._has_news.set()
 
     async def _read(self) -> None:
         while (message := await self._context.read()) is not grpc.aio.EOF:
@@ -68,8 +83,8 @@ class Stream:
                 await self._has_room.wait()
 
     async def _write(self) -> None:
-        replies, self._replies = self._replies, []
-        answered_bytes, self._answered_bytes = self._answered_bytes, 0
+        replies, self.replies = self.replies, []
+        answered_bytes, self.answered_bytes = self.answered_bytes, 0
         for frame in frames.write_replies(replies, _FRAME_BYTES) if replies else ():
             await self._context.write(frame)
         self._held_bytes -= answered_bytes
@@ -77,31 +92,21 @@ class Stream:
 
     def _admit(self, message: bytes) -> None:
         calls, cancelled_ids = frames.read_calls(message)
-        siblings: set[Job] = set()
-        self._held_bytes += len(calls) * _CALL_BYTES
-        for call in calls:
-            if call[0] in self._jobs:
-                self._reply(frames.error_reply(call[0], InvalidRequest("another unanswered call has this id")))
-            elif isinstance(job := self._router.submit(call, self), Job):
-                siblings.add(job)
-                self._jobs[job.id] = job, siblings
-                self._held_bytes += job.size
-            else:
-                self._reply(job)
-        for call_id in cancelled_ids:
-            if call_id in self._jobs:
-                cancelled, _ = self._jobs[call_id]
-                self._router.cancel(cancelled)
-                self.deliver(cancelled, None)
-        self._router.dispatch()
+        if unwanted := set(cancelled_ids):
+            self._cancel(lambda job: job.id in unwanted)
+        jobs, replies = self._router.submit(calls, frame := _Frame(self, len(calls)))
+        self._held_bytes += len(calls) * _CALL_BYTES + sum([job.size for job in jobs])
+        if jobs:
+            frame.jobs.update(jobs)
+            self.unanswered.add(frame)
+            self._router.dispatch()
+        if replies:
+            self.replies += replies
+            self.answered_bytes += len(replies) * _CALL_BYTES
+            self.flush()
 
-    def _reply(self, reply: frames.Reply) -> None:
-        self._replies.append(reply)
-        self._answered_bytes += _CALL_BYTES
-        self._flush()
-
-    def _flush(self) -> None:
-        if self._hold is not None:
-            self._hold.cancel()
-        self._hold = None
-        self._has_news.set()
+    def _cancel(self, is_unwanted: Callable[[Job], bool]) -> None:
+        for frame in list(self.unanswered):
+            for job in list(filter(is_unwanted, frame.jobs)):
+                self._router.cancel(job)
+                frame.deliver(job, None)

@@ -105,14 +105,14 @@ class _Caller:
         self._reply: asyncio.Future[frames.Reply] = asyncio.get_running_loop().create_future()
 
     async def call(self, router: Router, call: frames.Call) -> frames.Reply:
-        job = router.submit(call, self)
-        if not isinstance(job, Job):
-            return job
+        jobs, replies = router.submit([call], self)
+        if replies:
+            return replies[0]
         router.dispatch()
         try:
             return await self._reply
         except asyncio.CancelledError:
-            router.cancel(job)
+            router.cancel(jobs[0])
             raise
 
     def deliver(self, job: Job, reply: frames.Reply) -> None:

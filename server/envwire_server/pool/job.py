@@ -29,12 +29,12 @@ class Caller(Protocol):
 
 
 class Job:
-    blame = 0.0
-    """How many lost workers are held against it."""
+    __slots__ = ("blame", "call", "caller", "episode", "id", "size", "traits")
 
     def __init__(self, call: frames.Call, caller: Caller | None, traits: Traits, episode: int | None) -> None:
         self.id, _, _, _, _, _, hidden, text, details = self.call = call
         self.size, self.traits = len(hidden) + len(text), traits
+        self.blame = 0.0  # How many lost workers are held against it.
         if details:
             self.size += min(len(details), limits.COUNTED_HISTORY_BYTES)
         self.caller = caller  # None once it is cancelled.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from envwire import EnvironmentFailed, Unavailable
 from envwire_server.config import PoolConfig
@@ -13,7 +13,7 @@ from envwire_server.pool.job import Job, Traits
 from envwire_server.pool.output import Output
 from envwire_server.pool.supervisor import BATCH_CALLS, Supervisor
 
-_TICK_SECONDS = 0.002
+_TICK_SECONDS = 0.003
 
 
 class Pool:
@@ -49,18 +49,16 @@ class Pool:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def place(self, job: Job) -> None:
-        """Queue a job. `dispatch` sends it."""
-        if job.episode is None:
-            self._shared.append(job)
-            return
-        worker = self._workers[job.episode % len(self._workers)]
-        if worker.failure is None:
-            worker.waiting.append(job)
-        elif sound := [worker for worker in self._workers if worker.failure is None]:
-            sound[job.episode % len(sound)].waiting.append(job)
-        else:
-            self._shared.append(job)
+    def place(self, jobs: Iterable[Job]) -> None:
+        """Queue these. `dispatch` sends them."""
+        sound = [worker.waiting for worker in self._workers if worker.failure is None] or [self._shared]
+        queues = [
+            worker.waiting if worker.failure is None else sound[index % len(sound)]
+            for index, worker in enumerate(self._workers)
+        ]
+        count, shared = len(queues), self._shared
+        for job in jobs:
+            (shared if job.episode is None else queues[job.episode % count]).append(job)
 
     def dispatch(self) -> None:
         if self._shared:

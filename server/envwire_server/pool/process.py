@@ -45,6 +45,7 @@ class WorkerProcess(asyncio.Protocol):
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.jobs: dict[int, Job] = {}
         """Those that it was sent and has not answered, by ticket."""
+        self.serves_overlapping = False
         self._overlapping: set[int] = set()
         self.tail = b""
         """The last that it printed while loading."""
@@ -90,7 +91,8 @@ class WorkerProcess(asyncio.Protocol):
         assert self._transport is not None
         first, self._next_ticket = self._next_ticket, self._next_ticket + len(jobs)
         self.jobs.update(enumerate(jobs, first))
-        self._overlapping.update([ticket for ticket, job in enumerate(jobs, first) if job.traits.overlaps])
+        if self.serves_overlapping:
+            self._overlapping.update([ticket for ticket, job in enumerate(jobs, first) if job.traits.overlaps])
         if not self._transport.is_closing():
             self._transport.write(msgpack.packb((first, [job.call for job in jobs])))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 from envwire import EnvironmentFailed, EnvwireError, wire
@@ -42,7 +42,7 @@ class Owner(Protocol):
     def dispatch(self) -> None:
         """A worker may have room."""
 
-    def place(self, job: Job) -> None: ...
+    def place(self, jobs: Iterable[Job]) -> None: ...
 
     def health_changed(self) -> None: ...
 
@@ -194,6 +194,7 @@ class Supervisor:
         for old, new in zip(self.traits, traits, strict=False):
             if old.fingerprint != new.fingerprint:
                 raise _Changed(f"{new.name!r} has changed since the server started; restart the server")
+        process.serves_overlapping = any(each.overlaps for each in traits)
         self.traits, self.process, self.failure, self._baseline = traits, process, None, process.memory()
         self._owner.health_changed()
         self._owner.dispatch()
@@ -226,11 +227,10 @@ class Supervisor:
                     job.traits.overlaps or job.call[1] == pb.CALL_KIND_SCORE
                 ):  # It may have begun.
                     job.mark_resent()
-                self._owner.place(job)
+                self._owner.place([job])
         self._owner.dispatch()
 
     def _hand_back_waiting(self) -> None:
         jobs, self._suspects, self.waiting = [*self._suspects, *self.waiting], deque(), deque()
-        for job in jobs:
-            self._owner.place(job)
+        self._owner.place(jobs)
         self._owner.dispatch()
