@@ -40,7 +40,7 @@ class EnvTable(msgspec.Struct):
 
 class PoolTable(ContainerTable):
     runtime: Literal["process", "docker"] = "process"
-    workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] = min(usable_cpus(), 8)
+    workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] = min(max(usable_cpus() - 1, 1), 8)  # One is the gateway's.
     timeout: Seconds = 60.0
     start_timeout: Seconds = 600.0
     memory_mb: Count = 4096
