@@ -239,6 +239,7 @@ STYLES = {
         "f = sorted",
     ),
     "in place, after an assert": ("xs = [2, 1]\nassert f(xs) is None\nassert xs == [1, 2]", "f = list.sort", "f = len"),
+    "in place, twice": ("xs = [1, 2, 3]\nassert [f(xs), f(xs)] == [3, 2]", "def f(xs): return xs.pop()", "f = max"),
     "emptied": ("xs = [2, 1]\nassert f(xs) == sorted(xs)", "f = sorted", EMPTIES),
     "emptied before a helper": (
         "def want(xs):\n    ys = sorted(xs)\n    return ys\nxs = [2, 1]\nassert f(xs) == want(xs)",

@@ -81,6 +81,14 @@ class _Changes:
         for change in self._own or ():
             _update(*change)
 
+    @classmethod
+    def apply_to(cls, arguments: list[Any]) -> None:
+        """An argument that the solution gets again must show what the solution did to it before."""
+        for originals, copies in cls.waiting or ():
+            for original, copy in zip(originals, copies, strict=True):
+                if any(original is argument for argument in arguments):
+                    _update([original], [copy])
+
 
 class _Unsendable(Exception):
     """Has the name of a type that is not plain data."""
@@ -97,6 +105,7 @@ class _Remote:
         self._is_class = self._is_instance = False
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        _Changes.apply_to([*arguments, *keywords.values()])
         result = self._ask("call", arguments, keywords)
         if self._is_class and isinstance(result, _Remote):
             result._is_instance = True
