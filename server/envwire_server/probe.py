@@ -99,8 +99,7 @@ class ProbeProcess:
             process, status = self._process, self._kill()
             if isinstance(process, Contained) and (refusal := process.refusal()):
                 raise refusal from None
-            how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
-            raise failures.crashed(self._name, str(how)) from None
+            raise failures.crashed(self._name, failures.ending(status)) from None
         except BaseException:
             self._kill()
             raise

@@ -56,15 +56,14 @@ async def _until_told_to_stop(config: Config, on_ready: OnReady, parent: int | N
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
 
-    async def told() -> None:
-        while parent is not None and os.getppid() == parent and not stop.is_set():
-            await asyncio.wait([stopped], timeout=_PARENT_POLL_SECONDS)
-        if parent is None:
-            await stopped
+    async def watch_parent() -> None:
+        while os.getppid() == parent:
+            await asyncio.sleep(_PARENT_POLL_SECONDS)
+        stop.set()
 
-    stopped = asyncio.create_task(stop.wait())
+    watching = None if parent is None else asyncio.create_task(watch_parent())
     gateway = Gateway(config)
-    starting, ending = asyncio.create_task(gateway.start()), asyncio.create_task(told())
+    starting, ending = asyncio.create_task(gateway.start()), asyncio.create_task(stop.wait())
     try:
         await asyncio.wait([starting, ending], return_when=asyncio.FIRST_COMPLETED)
         if starting.done():
@@ -72,6 +71,8 @@ async def _until_told_to_stop(config: Config, on_ready: OnReady, parent: int | N
             await ending
     finally:
         starting.cancel()
+        if watching is not None:
+            watching.cancel()
         await gateway.stop()
 
 

@@ -24,7 +24,7 @@ from envwire_server.pool.containers.handle import Contained
 from envwire_server.pool.containers.settings import Container
 from envwire_server.pool.job import Job
 from envwire_server.pool.output import Output
-from envwire_server.worker import link
+from envwire_server.worker import failures, link
 from envwire_server.worker.assignment import Assignment
 from envwire_server.worker.cache import private_memory
 
@@ -188,7 +188,7 @@ class WorkerProcess(asyncio.Protocol):
         self._prints = -1
         if self._transport is not None:
             self._transport.abort()
-        return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
+        return failures.ending(status)
 
     def data_received(self, data: bytes) -> None:
         if not self.gone.done():

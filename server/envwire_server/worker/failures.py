@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import signal
 import traceback
 
 from envwire import EnvironmentFailed, EnvwireError, StepTimeout, WorkerCrashed, limits, values
@@ -32,6 +33,11 @@ class Unsealable(EnvironmentFailed):
 
 def timed_out(name: str, timeout: float) -> StepTimeout:
     return StepTimeout(f"{name!r} did not answer in {timeout:g} s; raise its pool's `timeout` if it needs longer")
+
+
+def ending(status: int) -> str:
+    """How a process with this exit status ended."""
+    return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
 
 
 def crashed(name: str, how: str) -> WorkerCrashed:
