@@ -3,10 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := .tools/peers
+SUITES := $(patsubst tests/suites/%/requirements.txt,%,$(wildcard tests/suites/*/requirements.txt))
 PROTO := proto/envwire/v1/envwire.proto
 PROTO_OUT ?= client
 
-.PHONY: run test test-integration lint format proto lock install bench system-packages
+.PHONY: run test test-integration test-slow lint format proto lock install bench system-packages
+.PRECIOUS: .tools/suites/%/.installed
 
 run: $(INSTALLED)
 	$(BIN)/envwire serve --config examples/catalogue.toml
@@ -14,8 +16,14 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest
 
-test-integration: $(INSTALLED) system-packages
+test-integration: test-slow $(SUITES:%=suite-%)
+
+test-slow: $(INSTALLED) system-packages
 	$(BIN)/pytest -m integration $(ARGS)
+
+# A suite tests against one library, in a virtual environment of its own: their pins conflict.
+suite-%: .tools/suites/%/.installed system-packages
+	.tools/suites/$*/bin/python -m pytest tests/suites/$* $(ARGS)
 
 # Tests skip without these. They are installed only where that takes no password: as root, on Debian or Ubuntu.
 system-packages:
@@ -46,7 +54,7 @@ proto: $(INSTALLED)
 		python -m grpc_tools.protoc -I proto --mypy_out=quiet:$(PROTO_OUT) --mypy_grpc_out=quiet:$(PROTO_OUT) $(PROTO)
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --all-extras --group dev --no-annotate \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --extra all --group dev --no-annotate \
 		--custom-compile-command 'make lock' pyproject.toml --output-file requirements.lock
 
 install: $(INSTALLED)
@@ -64,4 +72,12 @@ $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 $(PEERS)/.installed: benchmarks/requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(PEERS)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(PEERS)/bin/python -r benchmarks/requirements.txt
+	touch $@
+
+# pip goes first for torch, as it honours a machine's setting for where the CPU build is.
+.tools/suites/%/.installed: tests/suites/%/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $$(cat $(<D)/.python-version 2>/dev/null || echo $(BIN)/python) $(@D)
+	if torch=$$(grep '^torch==' $<); then $(BIN)/pip --python $(@D)/bin/python install --quiet $$torch; fi
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --group test -r $<
+	if [ -f $(<D)/no-deps.txt ]; then $(BIN)/uv pip install --quiet --python $(@D)/bin/python --no-deps -r $(<D)/no-deps.txt; fi
 	touch $@

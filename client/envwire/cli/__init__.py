@@ -1,23 +1,39 @@
 """The `envwire` command. Each verb is a module with `configure(parser)` and `run(arguments)`."""
 
 import argparse
+import importlib
 import os
 import sys
 
-from envwire.cli import check, listing, mcp, play, serve
 from envwire.errors import EnvwireError
 
-_VERBS = {"serve": serve, "list": listing, "play": play, "check": check, "mcp": mcp}
+_MODULES = {
+    "serve": "serve",
+    "list": "listing",
+    "play": "play",
+    "ui": "ui",
+    "check": "check",
+    "eval": "evaluate",
+    "rescore": "rescore",
+    "report": "report",
+    "export": "export",
+    "mcp": "mcp",
+    "status": "status",
+    "ray": "ray",
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="envwire", description="Serve and step environments for agents.")
     verbs = parser.add_subparsers(dest="verb", required=True)
-    for name, verb in _VERBS.items():
-        verb.configure(verbs.add_parser(name, help=verb.__doc__, description=verb.__doc__))
+    for name in _MODULES.keys() & sys.argv[1:2] or _MODULES:  # A verb does not wait for the others' imports.
+        verb = importlib.import_module(f"envwire.cli.{_MODULES[name]}")
+        verb_parser = verbs.add_parser(name, help=verb.__doc__, description=verb.__doc__)
+        verb_parser.set_defaults(run=verb.run)
+        verb.configure(verb_parser)
     arguments = parser.parse_args()
     try:
-        _VERBS[arguments.verb].run(arguments)
+        arguments.run(arguments)
     except EnvwireError as error:
         sys.exit(f"envwire: {error}")
     except KeyboardInterrupt:
