@@ -1,0 +1,147 @@
+"""What a run's folder holds: `run.json` is a `Run`, and each line of `samples.jsonl` is a `Sample`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from envwire.agents.trajectory import Ending, Failure
+from envwire.conversation import Action, Message, Tool, ToolCall
+from envwire.errors import InvalidRequest
+from envwire.signals import Signal
+
+FORMAT = 1
+RUN_FILE, SAMPLES_FILE, SUMMARY_FILE = "run.json", "samples.jsonl", "summary.json"
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """All that shapes the samples, apart from the environments."""
+
+    model: str
+    api: str = ""
+    """Either "openai" or "anthropic". Empty for a policy of your own, or for responses from a file."""
+    base_url: str = ""
+    samples: int = 1
+    """For each task."""
+    seed: int = 0
+    sampling: dict[str, Any] = {}
+    text_tools: bool = False
+    agent: dict[str, Any] = {}
+    max_steps: int | None = None
+    max_tokens: int | None = None
+
+
+class Subject(msgspec.Struct, frozen=True):
+    """An environment as it was evaluated."""
+
+    name: str
+    tasks: int
+    options: dict[str, Any] = {}
+    version: str = ""
+    fingerprint: str = ""
+    served: bool = False
+    """Whether `name` is a server's name for it, and so not an id."""
+
+
+class Run(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    started: str
+    versions: dict[str, str]
+    settings: Settings
+    environments: list[Subject]
+    rescored_from: str = ""
+
+
+class StepRecord(msgspec.Struct, frozen=True, omit_defaults=True):
+    message: int
+    """The place of its action among the sample's messages. Those up to the next step's are the answer to it."""
+    response: str
+    """The model's own text, with any tool calls that it wrote out."""
+    reward: float
+    signals: tuple[Signal, ...] = ()
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    failed_calls: tuple[str, ...] = ()
+    """The ids of the calls whose result is an error."""
+    finish_reason: str | None = None
+    prompt_tokens: int | None = None
+    response_tokens: int | None = None
+    info: dict[str, Any] = {}
+
+
+class Key(NamedTuple):
+    environment: str
+    task: int
+    sample: int
+
+
+class Sample(msgspec.Struct, frozen=True, kw_only=True):
+    """One rollout. One that failed has a `failure`, the steps before it, and neither reward nor success."""
+
+    format: int = FORMAT
+    environment: str
+    task: int
+    sample: int = 0
+    seed: int = 0
+    ending: Ending
+    reward: float | None
+    success: bool | None = None
+    failure: Failure | None = None
+    seconds: float = 0.0
+    messages: list[Message] = []
+    """The whole episode in OpenAI's chat form, with images as data URLs."""
+    tools: tuple[Tool, ...] = ()
+    steps: list[StepRecord] = []
+
+    @property
+    def key(self) -> Key:
+        return Key(self.environment, self.task, self.sample)
+
+    @property
+    def signals(self) -> dict[str, float | None]:
+        """Each signal's sum over the steps, without its weight. None for one that gave only feedback."""
+        sums: dict[str, float | None] = {}
+        for step in self.steps:
+            for signal in step.signals:
+                so_far = sums.get(signal.name)
+                sums[signal.name] = so_far if signal.reward is None else (so_far or 0.0) + signal.reward
+        return sums
+
+    def action(self, step: StepRecord) -> Action:
+        """What the environment was given in one of the steps."""
+        return Action(self.messages[step.message]["content"], step.tool_calls)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_run(folder: str | Path) -> Run:
+    path = Path(folder, RUN_FILE)
+    try:
+        stored = path.read_bytes()
+        if (format := msgspec.json.decode(stored, type=_Versioned).format) != FORMAT:
+            raise InvalidRequest(f"{path} has format {format}, and this envwire reads only {FORMAT}; upgrade it")
+        return msgspec.json.decode(stored, type=Run)
+    except OSError as error:
+        raise InvalidRequest(f"cannot read {path} ({error.strerror}); give the --out folder of a run") from None
+    except ValueError as error:
+        raise InvalidRequest(f"{path} does not describe a run: {error}") from None
+
+
+def read_samples(folder: str | Path) -> Iterator[Sample]:
+    """In the order in which they finished. The run may still be going, or have been killed within a line."""
+    path, decoder = Path(folder, SAMPLES_FILE), msgspec.json.Decoder(Sample)
+    if not path.exists():
+        return
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                yield decoder.decode(line)
+            except ValueError as error:
+                if not line.endswith(b"\n"):
+                    return
+                raise InvalidRequest(f"line {number} of {path} is damaged ({error}); delete that line") from None
