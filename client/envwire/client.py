@@ -14,7 +14,7 @@ from envwire.errors import InvalidRequest
 from envwire.state import EnvironmentSpec
 from envwire.transport import forks
 from envwire.transport.requests import ListEnvironments, Request
-from envwire.transport.settings import Settings
+from envwire.transport.settings import Credentials, Path, Settings
 
 if TYPE_CHECKING:  # Workers import envwire, and must never import gRPC.
     from envwire.transport.tasks import BridgedConnection, TaskConnection
@@ -29,15 +29,30 @@ Connection = TypeVar("Connection", bound=_Closeable)
 
 
 class _BaseClient(Generic[Connection]):
-    def __init__(self, address: str | Sequence[str], *, token: str | None = None, retry_seconds: float = 60.0) -> None:
+    def __init__(
+        self,
+        address: str | Sequence[str],
+        *,
+        token: str | None = None,
+        tls_ca: Path | None = None,
+        tls_client_cert: Path | None = None,
+        tls_client_key: Path | None = None,
+        tls_server_name: str | None = None,
+        retry_seconds: float = 60.0,
+    ) -> None:
         """Nothing connects until the first call.
 
         Args:
             address: `HOST:PORT`, `dns:///HOST:PORT` or `unix:PATH`; several as a list or with commas.
-            token: By default `ENVWIRE_TOKEN`.
+            token: By default `ENVWIRE_TOKEN`. The next four have such variables too, as in `ENVWIRE_TLS_CA`.
+            tls_ca: Turns TLS on: the PEM file of the authority that signed the server's certificate, or "public".
+            tls_client_cert: A PEM file, for mutual TLS.
+            tls_client_key: That certificate's private key.
+            tls_server_name: The name in the server's certificate, where the address has another.
             retry_seconds: How long a call is retried while no server can take it, before `Unavailable`.
         """
-        self.__setstate__(Settings.parse(address, token, retry_seconds))
+        credentials = Credentials(token, tls_ca, tls_client_cert, tls_client_key, tls_server_name)
+        self.__setstate__(Settings.parse(address, credentials, retry_seconds))
 
     def __getstate__(self) -> Settings:
         return self._settings

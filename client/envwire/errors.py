@@ -34,7 +34,7 @@ class Unavailable(EnvwireError):
 
 
 class Unauthenticated(EnvwireError):
-    """The token is missing or wrong."""
+    """The token or a TLS certificate is missing or wrong."""
 
 
 class HistoryNeeded(EnvwireError):

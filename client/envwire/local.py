@@ -22,7 +22,7 @@ from envwire.errors import EnvironmentFailed, InvalidRequest
 from envwire.state import EnvironmentSpec, State, StepResult
 from envwire.transport.dispatcher import NEEDS_HISTORY, read_outcome
 from envwire.transport.requests import Request
-from envwire.transport.settings import Settings
+from envwire.transport.settings import NO_CREDENTIALS, Settings
 
 if TYPE_CHECKING:
     from envwire.transport.threads import ThreadConnection
@@ -54,11 +54,12 @@ def pool_settings(runtime: Runtime, *others: str) -> dict[str, Any]:
     return {"runtime": runtime}
 
 
-def serve(ids: Sequence[str], on_ready: Callable[[str, list[str]], None], **settings: Any) -> None:
+def serve(ids: Sequence[str], on_ready: Callable[[str, list[str]], None], tls: dict[str, str], **settings: Any) -> None:
     with _server_extra():
         from envwire_server.config import load_config
+        from envwire_server.gateway.access import Tls
         from envwire_server.gateway.server import serve
-    serve(load_config(ids, **settings), on_ready)
+    serve(load_config(ids, **settings), on_ready, tls=Tls(**tls))
 
 
 def installed(adapter: str | None) -> list[str]:
@@ -112,7 +113,7 @@ class _PrivateClient(Client):
         from envwire.transport.threads import ThreadConnection  # Slow, so done while the server starts.
 
         self._server.ensure_running()
-        settings = dataclasses.replace(settings, addresses=(self._server.address,))
+        settings = dataclasses.replace(settings, addresses=(self._server.address,), credentials=NO_CREDENTIALS)
         return ThreadConnection(settings, revive=self._server.ensure_running)
 
 

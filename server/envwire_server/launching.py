@@ -8,7 +8,8 @@ import signal
 import sys
 from collections.abc import Mapping
 
-SECRETS = ("ENVWIRE_KEY", "ENVWIRE_TOKEN")
+_TLS_SETTINGS = ("CERT", "KEY", "CLIENT_CA", "CA", "CLIENT_CERT", "CLIENT_KEY", "SERVER_NAME")
+SECRETS = ("ENVWIRE_KEY", "ENVWIRE_TOKEN", *(f"ENVWIRE_TLS_{name}" for name in _TLS_SETTINGS))
 _DEFAULTS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 

@@ -1,6 +1,7 @@
 """Serve environments over gRPC."""
 
 import argparse
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -8,6 +9,12 @@ from pathlib import Path
 from envwire import local
 from envwire.cli.arguments import add_options
 from envwire.cli.runtime import add_runtime, pool_settings
+
+_TLS_FILES = {
+    "cert": "the server's certificate chain in PEM, which turns TLS on",
+    "key": "its private key",
+    "client_ca": "admit only callers with a certificate from this authority",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,12 +30,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_options(parser)
     add_runtime(parser)
+    tls = parser.add_argument_group("TLS")
+    for name, meaning in _TLS_FILES.items():
+        flag, variable = f"--tls-{name.replace('_', '-')}", f"ENVWIRE_TLS_{name.upper()}"
+        tls.add_argument(flag, metavar="FILE", default=os.environ.get(variable, ""), help=f"{meaning} (${variable})")
 
 
 def run(arguments: argparse.Namespace) -> None:
     local.serve(
         arguments.ids,
         _announce,
+        tls={name: getattr(arguments, f"tls_{name}") for name in _TLS_FILES},
         options=dict(arguments.options),
         catalogue=arguments.config,
         listen=arguments.listen,

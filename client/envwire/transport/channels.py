@@ -1,15 +1,20 @@
-"""What both drivers need to know about gRPC's channels."""
+"""Opens gRPC's channels, and says why a stream on one ended."""
 
+import re
+import ssl
+from types import ModuleType
 from typing import Any
 
 import grpc
 
 from envwire import limits, wire
-from envwire.errors import EnvwireError, Unauthenticated, Unavailable
+from envwire.errors import EnvwireError, InvalidRequest, Unauthenticated, Unavailable
+from envwire.transport import pem
+from envwire.transport.settings import Credentials
 
 OPEN_SECONDS = 5.0
 
-OPTIONS = (
+_OPTIONS = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
     ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
     ("grpc.enable_http_proxy", 0),  # Proxy variables would capture even localhost.
@@ -22,18 +27,64 @@ OPTIONS = (
     ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
 )
+_UNTRUSTED = re.compile("CERTIFICATE_VERIFY_FAILED|Verification Check failed|not in peer certificate")
+_HUNG_UP = re.compile("failed to connect(?!.*[Hh]andshake).*(Socket closed|reset by peer|Broken pipe|ALERT)")
 
 
-def stream_opener(channel: grpc.Channel | grpc.aio.Channel) -> Any:
-    """With no serialisers, frames pass as bytes."""
-    return channel.stream_stream(f"/{wire.SERVICE}/Stream")
+class Dialler:
+    """Checks a client's credentials, and connects with them."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.given = given = credentials.resolved()
+        token, authority = given["token"].strip(), given["tls_ca"]
+        if not (token.isascii() and token.isprintable()):
+            raise InvalidRequest("the token must be printable ASCII")
+        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        cert, key = given["tls_client_cert"], given["tls_client_key"]
+        self._uses_tls = bool(authority or cert or key or given["tls_server_name"])
+        self._roots = None if authority in ("", "public") else pem.read_authority(authority)
+        self._identity = pem.read_identity(cert, key) if cert or key else ()
+
+    def channel(self, library: ModuleType, address: str) -> Any:
+        """`library` is `grpc` or `grpc.aio`."""
+        if not self._uses_tls:
+            return library.insecure_channel(address, _OPTIONS)
+        name = self.given["tls_server_name"]
+        options = (*_OPTIONS, ("grpc.ssl_target_name_override", name)) if name else _OPTIONS
+        return library.secure_channel(address, grpc.ssl_channel_credentials(self._roots, *self._identity), options)
+
+    def stream(self, channel: Any, *frames: Any) -> Any:
+        """With no serialisers, frames pass as bytes."""
+        return channel.stream_stream(f"/{wire.SERVICE}/Stream")(*frames, metadata=self.metadata)
+
+    def explain(self, address: str, code: grpc.StatusCode | None, details: str | None) -> EnvwireError:
+        """Why a stream ended. Only `Unavailable` is worth waiting out. This may block for a second."""
+        details = details or "the server ended the stream"
+        if code is grpc.StatusCode.UNAUTHENTICATED:
+            return Unauthenticated(f"{address}: {details}")
+        if code is grpc.StatusCode.UNIMPLEMENTED:
+            return EnvwireError(f"{address} speaks gRPC, but is not an envwire server")
+        if mismatch := self._tls_mismatch(address, details):
+            return Unauthenticated(f"{address} {mismatch} ({details})")
+        reason = "timed out" if code is grpc.StatusCode.CANCELLED else details
+        return Unavailable(f"no answer from {address}; is `envwire serve` running there? ({reason})")
+
+    def _tls_mismatch(self, address: str, details: str) -> str | None:
+        """gRPC calls all of these UNAVAILABLE, and its servers hang up without a word on a caller that they refuse."""
+        if _UNTRUSTED.search(details):
+            return "has a certificate that ENVWIRE_TLS_CA did not sign, that has expired, or that is for another name"
+        if "WRONG_VERSION_NUMBER" in details:
+            return "does not use TLS; unset ENVWIRE_TLS_CA, or give the server a certificate"
+        if _HUNG_UP.search(details) and self._uses_tls:
+            return "wants a client certificate that it trusts; set ENVWIRE_TLS_CLIENT_CERT and ENVWIRE_TLS_CLIENT_KEY"
+        if _HUNG_UP.search(details) and _offers_tls(address):
+            return "uses TLS; set ENVWIRE_TLS_CA to the authority that signed its certificate"
+        return None
 
 
-def stream_error(address: str, code: grpc.StatusCode | None, details: str | None) -> EnvwireError:
-    """Why a stream ended. Only `Unavailable` is worth waiting out."""
-    if code is grpc.StatusCode.UNAUTHENTICATED:
-        return Unauthenticated(f"{address}: {details}")
-    if code is grpc.StatusCode.UNIMPLEMENTED:
-        return EnvwireError(f"{address} speaks gRPC, but is not an envwire server")
-    reason = "timed out" if code is grpc.StatusCode.CANCELLED else details or "the server ended the stream"
-    return Unavailable(f"no answer from {address}; is `envwire serve` running there? ({reason})")
+def _offers_tls(address: str) -> bool:
+    host, _, port = address.rpartition("/")[2].rpartition(":")
+    try:
+        return bool(ssl.get_server_certificate((host.strip("[]"), int(port)), timeout=1))
+    except (OSError, ValueError):
+        return False

@@ -13,15 +13,14 @@ from multiprocessing.connection import Connection, Pipe
 import grpc
 import msgpack
 
-from envwire.transport import channels
-
-Metadata = tuple[tuple[str, str], ...]
+from envwire.transport.channels import Dialler
+from envwire.transport.settings import Credentials
 
 
 class RelayedStream:
     """As much of a gRPC stream as `ThreadConnection` uses."""
 
-    def __init__(self, address: str, frames: Iterator[bytes], metadata: Metadata) -> None:
+    def __init__(self, dialler: Dialler, address: str, frames: Iterator[bytes]) -> None:
         self._pipe, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
@@ -31,7 +30,8 @@ class RelayedStream:
                 start_new_session=True,
             )
         self._status = grpc.StatusCode.UNAVAILABLE.name, "the relay process ended"
-        threading.Thread(target=self._send, args=(msgpack.packb([address, metadata]), frames), daemon=True).start()
+        opening = msgpack.packb([address, dialler.given])
+        threading.Thread(target=self._send, args=(opening, frames), daemon=True).start()
 
     def __iter__(self) -> Iterator[bytes]:
         with contextlib.suppress(EOFError, OSError):
@@ -68,9 +68,10 @@ def main() -> None:
         os._exit(0)
 
     with contextlib.suppress(EOFError, OSError):
-        address, metadata = msgpack.unpackb(pipe.recv_bytes(), use_list=False)
-        channel = grpc.insecure_channel(address, channels.OPTIONS)
-        stream = channels.stream_opener(channel)(frames(), metadata=metadata)
+        address, credentials = msgpack.unpackb(pipe.recv_bytes())
+        dialler = Dialler(Credentials(**credentials))
+        channel = dialler.channel(grpc, address)
+        stream = dialler.stream(channel, frames())
         with contextlib.suppress(grpc.RpcError):
             for frame in stream:
                 pipe.send_bytes(msgpack.packb(frame))

@@ -8,26 +8,42 @@ from dataclasses import dataclass, field
 
 from envwire.errors import InvalidRequest
 
+Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """None leaves a field to its environment variable, and an empty text turns it off."""
+
+    token: str | None = field(default=None, repr=False)
+    tls_ca: Path | None = None
+    tls_client_cert: Path | None = None
+    tls_client_key: Path | None = None
+    tls_server_name: str | None = None
+
+    def resolved(self) -> dict[str, str]:
+        """Read by the process that connects, so that a pickled client carries no variable's secret."""
+        return {
+            name: os.fspath(os.environ.get(f"ENVWIRE_{name.upper()}", "") if value is None else value)
+            for name, value in vars(self).items()
+        }
+
+
+NO_CREDENTIALS = Credentials("", "", "", "", "")
+
 
 @dataclass(frozen=True)
 class Settings:
     addresses: tuple[str, ...]
-    token: str | None = field(repr=False)
+    credentials: Credentials
     retry_seconds: float
 
     @classmethod
-    def parse(cls, address: str | Sequence[str], token: str | None, retry_seconds: float) -> Settings:
+    def parse(cls, address: str | Sequence[str], credentials: Credentials, retry_seconds: float) -> Settings:
         parts = address.split(",") if isinstance(address, str) else address
         addresses = tuple(dict.fromkeys(part.strip() for part in parts if part.strip()))
         for target in addresses or ("",):
             has_port = target.rpartition(":")[2].isdigit()
             if target.startswith(("http://", "https://")) or not (has_port or target.startswith("unix:")):
                 raise InvalidRequest(f"{target!r} is not an address: use HOST:PORT, dns:///HOST:PORT or unix:PATH")
-        return cls(addresses, token, retry_seconds)
-
-    @property
-    def metadata(self) -> tuple[tuple[str, str], ...]:
-        token = (self.token or os.environ.get("ENVWIRE_TOKEN", "")).strip()
-        if not (token.isascii() and token.isprintable()):
-            raise InvalidRequest("the token must be printable ASCII")
-        return (("authorization", f"Bearer {token}"),) if token else ()
+        return cls(addresses, credentials, retry_seconds)

@@ -27,7 +27,7 @@ def connect(settings: Settings) -> TaskConnection | BridgedConnection:
 class TaskConnection:
     def __init__(self, settings: Settings) -> None:
         self.loop = asyncio.get_running_loop()
-        self._metadata = settings.metadata
+        self._dialler = channels.Dialler(settings.credentials)
         self._work = {address: asyncio.Event() for address in settings.addresses}
         self._dispatcher = Dispatcher(
             settings.addresses,
@@ -77,10 +77,9 @@ class TaskConnection:
             task.cancel()
 
     async def _keep_open(self, lane: Lane) -> None:
-        async with grpc.aio.insecure_channel(lane.address, channels.OPTIONS) as channel:
-            open_stream = channels.stream_opener(channel)
+        async with self._dialler.channel(grpc.aio, lane.address) as channel:
             while True:
-                error = await self._use(lane, open_stream(metadata=self._metadata))
+                error = await self._use(lane, self._dialler.stream(channel))
                 await asyncio.sleep(self._dispatcher.closed(lane, error))
 
     async def _use(self, lane: Lane, stream: Any) -> EnvwireError:
@@ -98,7 +97,7 @@ class TaskConnection:
             reader.cancel()
         if reader.cancelled() or reader.exception():
             stream.cancel()
-        return channels.stream_error(lane.address, await stream.code(), await stream.details())
+        return await asyncio.to_thread(self._dialler.explain, lane.address, await stream.code(), await stream.details())
 
     async def _read(self, lane: Lane, stream: Any) -> None:
         with contextlib.suppress(grpc.RpcError):

@@ -22,7 +22,7 @@ class ThreadConnection:
     """`revive` is called before each attempt to open a stream: `make` restarts its server with it."""
 
     def __init__(self, settings: Settings, revive: Callable[[], None] = lambda: None) -> None:
-        self._metadata, self._revive = settings.metadata, revive
+        self._dialler, self._revive = channels.Dialler(settings.credentials), revive
         self._lock = threading.RLock()  # Guards the dispatcher. A finalizer may close us while we hold it.
         self._closed = threading.Event()
         self._streams: dict[str, Any] = {}
@@ -85,7 +85,7 @@ class ThreadConnection:
         return timer
 
     def _keep_open(self, lane: Lane) -> None:
-        with _opener(lane.address) as open_stream:
+        with _opener(self._dialler, lane.address) as open_stream:
             pause = 0.0
             while not self._closed.wait(pause):
                 try:
@@ -103,7 +103,7 @@ class ThreadConnection:
         with self._lock:
             if self._closed.is_set():
                 return InvalidRequest("the client is closed")
-            stream = open_stream(self._frames(lane, ended), metadata=self._metadata)
+            stream = open_stream(self._frames(lane, ended))
             self._streams[lane.address] = stream
         opening = self._call_later(channels.OPEN_SECONDS, lambda: lane.is_open or stream.cancel())
         with contextlib.suppress(grpc.RpcError):
@@ -118,7 +118,7 @@ class ThreadConnection:
         with self._lock:
             ended.set()
             self._work[lane.address].notify_all()
-        return channels.stream_error(lane.address, stream.code(), stream.details())
+        return self._dialler.explain(lane.address, stream.code(), stream.details())
 
     def _frames(self, lane: Lane, ended: threading.Event) -> Iterator[bytes]:
         work = self._work[lane.address]
@@ -136,9 +136,9 @@ class ThreadConnection:
 
 
 @contextlib.contextmanager
-def _opener(address: str) -> Iterator[Any]:
+def _opener(dialler: channels.Dialler, address: str) -> Iterator[Any]:
     if forks.grpc_is_inherited:
-        yield functools.partial(RelayedStream, address)
+        yield functools.partial(RelayedStream, dialler, address)
     else:
-        with grpc.insecure_channel(address, channels.OPTIONS) as channel:
-            yield channels.stream_opener(channel)
+        with dialler.channel(grpc, address) as channel:
+            yield functools.partial(dialler.stream, channel)

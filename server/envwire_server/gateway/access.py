@@ -1,4 +1,4 @@
-"""Who may call: loopback by default, and elsewhere only with a key and a token."""
+"""Who may call: loopback by default, and elsewhere only with a key, and a token or mutual TLS."""
 
 from __future__ import annotations
 
@@ -7,22 +7,41 @@ import ipaddress
 import os
 import socket
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 
 from envwire import InvalidRequest
+from envwire.transport import pem
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.gateway.unary import Context, abort
 from envwire_server.keys import MAKE_A_SECRET
+
+
+class Tls(NamedTuple):
+    """Paths, which are empty where they are not given."""
+
+    cert: str = ""
+    key: str = ""
+    client_ca: str = ""
+
+    def credentials(self) -> grpc.ServerCredentials | None:
+        if not any(self):
+            return None
+        identity = pem.read_identity(self.cert, self.key)
+        callers = pem.read_authority(self.client_ca) if self.client_ca else None
+        return grpc.ssl_server_credentials([identity], callers, require_client_auth=callers is not None)
+
+
+PLAINTEXT = Tls()
 
 
 def token() -> str:
     return os.environ.get("ENVWIRE_TOKEN", "").strip()
 
 
-def check_listen(address: str) -> None:
-    """Refuse an address that is malformed, taken, or open to others without a key and a token."""
+def check_listen(address: str, tls: Tls) -> None:
+    """Refuse an address that is malformed, taken, or open to strangers."""
     if address.startswith("unix:"):
         with socket.socket(socket.AF_UNIX) as probe:  # gRPC would unlink another server's socket.
             if probe.connect_ex(address.removeprefix("unix:")) == 0:
@@ -31,10 +50,12 @@ def check_listen(address: str) -> None:
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise InvalidRequest(f"{address!r} is not an address to listen on: use HOST:PORT or unix:PATH")
-    if not _is_loopback(host) and not (os.environ.get("ENVWIRE_KEY") and token()):
+    if not _is_loopback(host) and not (os.environ.get("ENVWIRE_KEY") and (token() or tls.client_ca)):
         raise InvalidRequest(
-            f"{host} can be reached from other machines, so ENVWIRE_KEY and ENVWIRE_TOKEN must be set. "
-            f"Make each with: {MAKE_A_SECRET}"
+            f"{host} can be reached from other machines, so ENVWIRE_KEY and ENVWIRE_TOKEN must be set:\n"
+            f'  export ENVWIRE_KEY="$({MAKE_A_SECRET})"\n'
+            f'  export ENVWIRE_TOKEN="$({MAKE_A_SECRET})"\n'
+            "Give every replica the same two, and callers only the token. Mutual TLS (--tls-client-ca) can replace it."
         )
     try:
         family, _, _, _, target = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]

@@ -42,16 +42,16 @@ _OPTIONS = (
 )
 
 
-def serve(config: Config, on_ready: OnReady, parent: int | None = None) -> None:
+def serve(config: Config, on_ready: OnReady, parent: int | None = None, tls: access.Tls = access.PLAINTEXT) -> None:
     """Until SIGTERM, Ctrl-C, or the end of the process `parent`. `on_ready` gets the address and the names."""
-    access.check_listen(config.listen)
+    access.check_listen(config.listen, tls)
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("%(asctime)s envwire: %(message)s"))
     log.addHandler(handler)
-    uvloop.run(_until_told_to_stop(config, on_ready, parent))
+    uvloop.run(_until_told_to_stop(config, on_ready, parent, tls))
 
 
-async def _until_told_to_stop(config: Config, on_ready: OnReady, parent: int | None) -> None:
+async def _until_told_to_stop(config: Config, on_ready: OnReady, parent: int | None, tls: access.Tls) -> None:
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
@@ -62,7 +62,7 @@ async def _until_told_to_stop(config: Config, on_ready: OnReady, parent: int | N
         stop.set()
 
     watching = None if parent is None else asyncio.create_task(watch_parent())
-    gateway = Gateway(config)
+    gateway = Gateway(config, tls)
     starting, ending = asyncio.create_task(gateway.start()), asyncio.create_task(stop.wait())
     try:
         await asyncio.wait([starting, ending], return_when=asyncio.FIRST_COMPLETED)
@@ -77,8 +77,8 @@ async def _until_told_to_stop(config: Config, on_ready: OnReady, parent: int | N
 
 
 class Gateway:
-    def __init__(self, config: Config) -> None:
-        token = access.token()
+    def __init__(self, config: Config, tls: access.Tls) -> None:
+        token, credentials = access.token(), tls.credentials()
         self._server = grpc.aio.server(options=_OPTIONS, interceptors=[access.TokenCheck(token)] if token else [])
         self._router = Router()
         self._service = Service(self._router)
@@ -89,7 +89,10 @@ class Gateway:
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection([wire.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server)
         try:
-            port = self._server.add_insecure_port(config.listen)
+            if credentials is None:
+                port = self._server.add_insecure_port(config.listen)
+            else:
+                port = self._server.add_secure_port(config.listen, credentials)
         except RuntimeError:
             raise InvalidRequest(f"cannot listen on {config.listen}; choose another with --listen") from None
         is_unix = config.listen.startswith("unix:")
