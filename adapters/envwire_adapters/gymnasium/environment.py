@@ -39,6 +39,7 @@ _PROGRESS = ("_observation", "_view", "_turns", "_unreadable_in_a_row", "_lowest
 
 class GymnasiumEnvironment(LiveEnvironment):
     signals = ("reward", "unreadable")
+    kind_of = staticmethod(game_for)
 
     def __init__(
         self,
@@ -52,7 +53,7 @@ class GymnasiumEnvironment(LiveEnvironment):
         **options: Any,
     ) -> None:
         self._spec = spec
-        self._kind = game_for(spec)
+        self._kind = self.kind_of(spec)
         self._options = options
         self._images = images or options.get("render_mode") == "rgb_array"
         self._time_limit = spec.max_episode_steps if max_episode_steps is None else max_episode_steps

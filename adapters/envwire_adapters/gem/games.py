@@ -1,0 +1,73 @@
+"""The `game:` ids."""
+
+import random
+import re
+from importlib import metadata
+from typing import Any
+
+from gem.utils import seeding
+
+from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep
+from envwire_adapters import word_games
+
+_SAMPLE = re.compile(r"(?:\\boxed\{)?\[?([^]}]*).*")
+_EXAMPLES = 16
+
+
+class GemGame(LiveEnvironment):
+    """Options go to the game's constructor."""
+
+    signals = ("reward",)
+    branching = "copy"
+    global_random = "random"
+
+    def __init__(self, spec: Any, /, **options: Any) -> None:
+        self._id, self._entry_point, self._options = spec.id, spec.entry_point, options
+        self._arguments = spec.kwargs | options
+
+    def setup(self) -> None:
+        with word_games.trying_out(self._id):
+            self._class = word_games.game_class(self._entry_point)
+            word_games.check_options(self._class, self._options)
+            trial, _ = self._start(seed=0)
+            # Some games' samples lack the box, or have brackets that the game itself would not read.
+            samples = [trial.sample_random_action() for _ in range(_EXAMPLES)]
+        self._examples = [_SAMPLE.sub(r"\\boxed{\1}", sample, count=1) for sample in samples]
+
+    def identity(self) -> object:
+        return [metadata.version("gem-llm"), self._id, repr(sorted(self._options.items()))]
+
+    def example_actions(self) -> list[str]:
+        return self._examples
+
+    def reset(self, task: int, seed: int) -> TimeStep[None]:
+        self._game, opening = self._start(task << 64 | seed)
+        return TimeStep(opening)
+
+    def step(self, action: Action) -> TimeStep[None]:
+        try:
+            text, reward, terminated, truncated, info = self._game.step(action.text[-word_games.LONGEST_ACTION :])
+        except word_games.MISREAD:
+            text, reward, terminated, truncated, info = self._game.step("")
+        return TimeStep(
+            _with_suffix(text, info),
+            rewards=SignalBundle((Signal("reward", RewardType.STEP, float(reward)),)),
+            terminated=terminated,
+            truncated=truncated,
+            # A game's only sign of a win: it may pay as much for a near miss.
+            success=text.startswith("Congratulations") if terminated or truncated else None,
+        )
+
+    def _start(self, seed: int) -> tuple[Any, str]:
+        # A constructor deals a game without a seed, which can take seconds and is never played.
+        with word_games.no_downloads(), word_games.replaced(self._class, "reset", lambda _: None):
+            game = self._class(**self._arguments)
+        # No game draws from NumPy's global generator, which takes only 32 bits and is slow to swap.
+        with word_games.replaced(seeding, "set_seed", random.seed):
+            return game, _with_suffix(*game.reset(seed))
+
+
+def _with_suffix(text: str, info: dict[str, Any]) -> str:
+    """The board and the call to move arrive in `info`."""
+    ending = "" if text.endswith("\n") else "\n"
+    return f"{text}{ending}{info.get('suffix', '')}"

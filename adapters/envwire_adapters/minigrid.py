@@ -1,0 +1,98 @@
+"""`minigrid/MiniGrid-DoorKey-8x8-v0`, `minigrid/BabyAI-GoToLocal-v0`: grid worlds, seen as text or as pictures."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import gymnasium
+import minigrid
+from gymnasium.envs.registration import EnvSpec
+from minigrid.core.constants import IDX_TO_COLOR, IDX_TO_OBJECT, STATE_TO_IDX
+
+from envwire import InvalidRequest, LiveEnvironment, hints
+from envwire_adapters.gymnasium.environment import GymnasiumEnvironment
+from envwire_adapters.gymnasium.games import Game
+from envwire_adapters.gymnasium.registry import Env
+
+_ACTIONS = ("left/turn left", "right/turn right", "forward", "pickup/pick up", "drop", "toggle/open", "done")
+_COMPASS = ("east", "south", "west", "north")
+_DOOR_STATES = {number: state for state, number in STATE_TO_IDX.items()}
+_SYMBOLS = dict(unseen="?", empty=".", floor=".", wall="#", lava="~", door="D", key="K", ball="O", box="B", goal="G")  # noqa: C408
+_SYMBOL_BY_CODE = "".join(_SYMBOLS.get(IDX_TO_OBJECT.get(code), "?") for code in range(256)).encode()
+_THING = re.compile("[DKOBG]")
+
+_RULES = (
+    "Carry out your mission in as few turns as you can. You see only what is in front of you. 'left' and 'right' "
+    "turn you on the spot. 'pickup', 'drop' and 'toggle' act on the cell ahead, and you can carry one thing. "
+    "'toggle' opens a door or a box; a locked door needs you to carry the key of its colour. "
+    "On a map you are the ^ and look up. # is a wall, . is floor, ~ is lava, ? is out of sight, D is a door, "
+    "K a key, O a ball, B a box and G a goal square."
+)
+
+
+class GridWorld(Game):
+    trusted = True
+    goal = _RULES
+
+    def __init__(self, env: Env) -> None:
+        self.actions = _ACTIONS[: env.action_space.n]  # type: ignore[attr-defined]
+        super().__init__(env)
+
+    def show(self, env: Env, observation: Any) -> str:
+        """From the library's observation alone, whose cells are indexed by column, then by row from the far end."""
+        cells = observation["image"]
+        size = len(cells)
+        symbols = cells[:, :, 0].T.tobytes().translate(_SYMBOL_BY_CODE).decode()
+        own = size * (size - 1) + size // 2  # It shows what is carried.
+        carried = "nothing" if symbols[own] == "." else _name(cells[size // 2, -1])
+        lines = [
+            f"Mission: {observation['mission']}",
+            f"You face {_COMPASS[observation['direction']]} and carry {carried}.",
+        ]
+        if env.render_mode is None:
+            symbols = f"{symbols[:own]}^{symbols[own + 1 :]}"
+            lines += [" ".join(symbols[start : start + size]) for start in range(0, size * size, size)]
+            for thing in _THING.finditer(symbols):
+                row, column = divmod(thing.start(), size)
+                lines.append(f"You see {_name(cells[column, row])}: {_place(size - 1 - row, column - size // 2)}.")
+        return "\n".join(lines)
+
+    def solved(self, observation: Any, reward: float, terminated: bool, info: Mapping[str, Any]) -> bool:
+        return terminated and reward > 0  # The library pays only for a mission that is done, and then 0.1 or more.
+
+
+class MiniGridEnvironment(GymnasiumEnvironment):
+    kind_of = staticmethod(lambda spec: GridWorld)
+    snapshot = LiveEnvironment.snapshot  # type: ignore[assignment]  # So it is deep-copied, which these games allow.
+
+    def __init__(self, spec: EnvSpec, /, **options: Any) -> None:
+        # The library's own picture is of the whole grid, which would give away what the agent has to find.
+        super().__init__(spec, **{"agent_pov": True, **options})
+        self.branching = "copy"
+
+    def identity(self) -> object:
+        return [minigrid.__version__, super().identity()]
+
+
+def find(name: str) -> Callable[..., MiniGridEnvironment]:
+    if name not in names():
+        raise InvalidRequest(f"{hints.unknown('MiniGrid id', name, names())} `envwire list minigrid` shows them all.")
+    return partial(MiniGridEnvironment, gymnasium.registry[name])
+
+
+def names() -> list[str]:
+    return [spec.id for spec in gymnasium.registry.values() if str(spec.entry_point).startswith("minigrid.")]
+
+
+def _name(cell: Any) -> str:
+    kind, colour, state = cell.tolist()
+    noun = f"{IDX_TO_COLOR[colour]} {IDX_TO_OBJECT[kind]}"
+    if IDX_TO_OBJECT[kind] == "door":
+        noun = f"{_DOOR_STATES[state]} {noun}"
+    return f"an {noun}" if noun.startswith("o") else f"a {noun}"
+
+
+def _place(ahead: int, right: int) -> str:
+    distances = {"ahead": ahead, "right": right, "left": -right}
+    return ", ".join(f"{distance} {way}" for way, distance in distances.items() if distance > 0)
