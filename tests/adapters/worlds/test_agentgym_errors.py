@@ -1,0 +1,51 @@
+"""How the adapter meets a server's failures. The server is a stand-in, so this does not show that it plays."""
+
+import pytest
+
+import envwire
+from envwire import EnvironmentFailed, Unavailable
+from tests.adapters.worlds.support import scripted
+from tests.support import eventually
+
+SOUND = {
+    "/create": (200, {"id": 7}),
+    "/reset": (200, {"observation": "A room."}),
+    "/observation?id=7": (200, "A room."),
+    "/step": (200, {"observation": "A wall.", "reward": 0, "done": False}),
+    "/close": (200, True),
+}
+
+
+@pytest.mark.parametrize(
+    ("route", "answer", "error", "message"),
+    [
+        ("/create", (200, {"error": "walrus"}), EnvironmentFailed, "/create with an error"),
+        ("/create", (200, "walrus"), EnvironmentFailed, "/create in another form"),
+        ("/create", (404, "walrus"), EnvironmentFailed, "404"),
+        ("/reset", (200, {"error": "walrus"}), EnvironmentFailed, "check that it has this task"),
+        ("/reset", (200, {"state": "walrus"}), EnvironmentFailed, "/reset in another form"),
+        ("/step", (200, {"error": "walrus", "reward": 0}), EnvironmentFailed, "/step with an error"),
+        ("/step", (200, {"observation": "walrus", "done": True}), EnvironmentFailed, "/step in another form"),
+        ("/step", (500, "walrus"), EnvironmentFailed, "500"),
+        ("/step", (503, "walrus"), Unavailable, "503"),
+    ],
+)
+def test_a_failure_is_an_error_and_the_instance_is_closed(route, answer, error, message):
+    with scripted(lambda path, _: (SOUND | {route: answer})[path]) as server:
+        with envwire.make("agentgym/babyai", runtime="inline", url=server.url) as env:
+            with pytest.raises(error, match=message) as raised:
+                env.step(env.reset(), "turn left")
+        assert "walrus" not in str(raised.value)
+        if route != "/create":
+            assert eventually(lambda: [body for path, body, _ in server.requests if path == "/close"]) == [{"id": 7}]
+
+
+def test_an_id_that_became_another_episodes_is_neither_stepped_nor_closed():
+    routes = dict(SOUND)
+    with scripted(lambda path, _: routes[path]) as server:
+        with envwire.make("agentgym/babyai", runtime="inline", url=server.url) as env:
+            state = env.reset()
+            routes["/observation?id=7"] = (200, "Another room.")
+            with pytest.raises(Unavailable, match="lost this episode's instance"):
+                env.step(state, "turn left")
+        assert not {"/step", "/close"} & {path for path, _, _ in server.requests}
