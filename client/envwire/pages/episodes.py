@@ -6,11 +6,12 @@ import contextlib
 import json
 import secrets
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from starlette.concurrency import run_in_threadpool
 
-from envwire.conversation import Action
+from envwire.conversation import Action, ToolCall
 from envwire.env import Env
 from envwire.errors import EnvwireError, InvalidRequest
 from envwire.limits import MIB
@@ -31,13 +32,13 @@ class _Episode:
     nodes: list[View] = field(default_factory=list)
     size: int = 0
 
-    def add(self, state: State, parent: int | None, **turn: object) -> View:
+    def add(self, state: State, parent: int | None, calls: Sequence[ToolCall] = (), **turn: object) -> View:
         node = turn | {
             "id": len(self.nodes),
             "parent": parent,
             "step": state.metadata.step,
             "done": state.metadata.is_terminal,
-            "messages": turns.observation_views(state.observation),
+            "messages": turns.observation_views(state.observation, calls),
             "info": turns.as_text(state.metadata.info),
         }
         tools = state.observation.tools
@@ -79,8 +80,9 @@ class Episodes:
         node = episode.add(
             result.next_state,
             parent,
+            action.tool_calls,
             action=turns.action_view(action),
-            signals=turns.signal_views(result.rewards),
+            signals=turns.signal_views(result.rewards.signals),
             reward=result.rewards.total,
             truncated=result.truncated and not result.terminated,
             success=result.success,

@@ -6,11 +6,11 @@ Free-form values go as JSON text, since JavaScript would round their large integ
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
-from envwire.conversation import Action, Message, Observation
-from envwire.signals import SignalBundle
+from envwire.conversation import Action, Message, Observation, ToolCall, _environment_messages
+from envwire.signals import Signal
 
 View = dict[str, Any]
 
@@ -20,52 +20,51 @@ def as_text(value: object) -> str:
 
 
 def action_view(action: Action) -> View:
-    calls = [
-        {"name": call.name, "arguments": as_text(call.arguments), "error": call.error} for call in action.tool_calls
-    ]
-    return {"text": action.text, "calls": calls}
+    return {"text": action.text, "calls": [_call_view(call) for call in action.tool_calls]}
 
 
-def signal_views(rewards: SignalBundle) -> list[View]:
-    return [
-        {
-            "name": signal.name,
-            "type": signal.reward_type.value,
-            "reward": signal.reward,
-            "weight": signal.weight,
-            "feedback": signal.feedback,
-        }
-        for signal in rewards.signals
-    ]
+def signal_views(signals: Iterable[Signal]) -> list[View]:
+    return [vars(signal) | {"reward_type": signal.reward_type.value} for signal in signals]
 
 
-def observation_views(observation: Observation) -> list[View]:
+def observation_views(observation: Observation, calls: Sequence[ToolCall]) -> list[View]:
     """What the environment said in this turn alone."""
-    if observation.said:
-        return message_views(map(json.loads, observation.said))
-    views: list[View] = [
-        {"role": "tool", "name": result.name, "text": result.content, "isError": result.is_error}
-        for result in observation.tool_results
-    ]
-    if observation.text or observation.images:
-        images = [image.data_url for image in observation.images]
-        views.append({"role": "user", "text": observation.text, "images": images})
-    return views
+    failed = {result.call_id for result in observation.tool_results if result.is_error}
+    return message_views(_environment_messages(observation), calls, failed)
 
 
-def message_views(messages: Iterable[Message]) -> list[View]:
+def message_views(messages: Iterable[Message], calls: Sequence[ToolCall], failed: Container[str]) -> list[View]:
+    """The answer to an action with these `calls`, of which those with an id in `failed` gave an error."""
+    names = {call.id: call.name for call in calls}
     views = []
     for message in messages:
-        content = message.get("content") or ""
-        texts, images = [], []
-        for part in content if isinstance(content, list) else [content]:
-            match part:
-                case str(text) | {"type": "text", "text": str(text)}:
-                    texts.append(text)
-                case {"type": "image_url", "image_url": {"url": str(url)}} if url.startswith("data:"):
-                    images.append(url)
-                case _:  # Such as an image's address, which the pages never fetch.
-                    texts.append(as_text(part))
-        texts.append(as_text(message.get("tool_calls")))
-        views.append({"role": str(message.get("role")), "text": "\n".join(filter(None, texts)), "images": images})
+        view = _content_view(message)
+        if isinstance(call_id := message.get("tool_call_id"), str):
+            view |= {"name": names.get(call_id), "isError": call_id in failed}
+        views.append(view)
     return views
+
+
+def _content_view(message: Message) -> View:
+    content = message.get("content") or ""
+    texts, images = [], []
+    for part in content if isinstance(content, list) else [content]:
+        match part:
+            case str(text) | {"type": "text", "text": str(text)}:
+                texts.append(text)
+            case {"type": "image_url", "image_url": {"url": str(url)}} if url.startswith("data:"):
+                images.append(url)
+            case _:  # Such as an image's address, which the pages never fetch.
+                texts.append(as_text(part))
+    texts.append(as_text(message.get("tool_calls")))
+    return {"role": str(message.get("role")), "text": "\n".join(filter(None, texts)), "images": images}
+
+
+def _call_view(call: ToolCall) -> View:
+    arguments = [
+        f"{name}:\n{value}"  # A program is easier to read without JSON's escapes.
+        if isinstance(value, str) and "\n" in value
+        else f"{name}: {json.dumps(value, ensure_ascii=False)}"
+        for name, value in call.arguments.items()
+    ]
+    return {"name": call.name, "arguments": "\n".join(arguments), "error": call.error}

@@ -124,7 +124,7 @@ def test_tools_signals_feedback_images_and_large_integers_are_shown(page, url):
     page.get_by_label("Arguments of add").fill('{"n": 9007199254740993}')
     say(page, "look")
     assert observations(page)[2:] == ["{'n': 9007199254740993}", "look"]
-    expect(page.locator(".call")).to_contain_text('"n": 9007199254740993')
+    expect(page.locator(".call")).to_contain_text("n: 9007199254740993")
     assert page.locator(".chip").all_text_contents() == ["correctness1", "format1× 0.5", "total1.5"]  # noqa: RUF001
     expect(page.locator(".feedback pre")).to_have_text("Fine.")
     expect(page.locator(".message img")).to_have_attribute("src", "data:image/png;base64,iVBORw==")

@@ -47,6 +47,3 @@ const numbers = new Intl.NumberFormat("en", {
 });
 export const number = (value) => (value == null ? "–" : numbers.format(value));
 export const plural = (count, noun, nouns = `${noun}s`) => `${number(count)} ${count === 1 ? noun : nouns}`;
-
-export const facts = (pairs) =>
-  html("dl.facts", Object.entries(pairs).map(([name, value]) => html("div", html("dt", name), html("dd", value))));

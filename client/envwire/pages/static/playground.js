@@ -1,6 +1,6 @@
 // The playground. The server holds the episode, and the address holds the chosen state, so a reload loses nothing.
-import { byId, chooseByKeys, facts, fill, html, number, plural } from "./dom.js";
-import { OUTCOMES, drawEnding, drawError, drawText, drawTurn, outcomeOf } from "./transcript.js";
+import { byId, chooseByKeys, fill, html, number, plural } from "./dom.js";
+import { OUTCOMES, drawEnding, drawError, drawFolded, drawTurn, outcomeOf } from "./transcript.js";
 import { drawTree } from "./tree.js";
 
 const BLANKS = { integer: 0, number: 0, boolean: false, array: [], object: {} };
@@ -47,11 +47,13 @@ async function resume() {
 }
 
 async function send() {
-  const calls = Array.from(byId("calls").querySelectorAll("textarea"), ({ name, value }) => ({ name, arguments: value }));
-  const node = await ask(`episodes/${episode.id}/steps`, { parent: current.id, text: byId("text").value, calls });
+  const drafts = byId("calls").querySelectorAll("textarea");
+  const calls = Array.from(drafts, (draft) => ({ name: draft.name, arguments: draft.value }));
+  const text = byId("text").value;
+  const node = await ask(`episodes/${episode.id}/steps`, { parent: current.id, text, calls });
   if (node.id === episode.nodes.length) episode.nodes.push(node);
   else episode = await ask(`episodes/${episode.id}`); // Another tab has played too.
-  byId("text").value = "";
+  byId("text").value = byId("text").value.replace(text, ""); // Keeps what was typed meanwhile.
   fill(byId("calls"));
   choose(episode.nodes[node.id]);
   (node.done ? byId("tree").querySelector("[aria-selected=true]") : byId("text")).focus({ preventScroll: true });
@@ -107,16 +109,17 @@ function hint(node) {
 }
 
 function about(spec, tools) {
+  const facts = Object.entries({
+    Version: spec.version,
+    Tasks: spec.num_tasks == null ? "any number" : number(spec.num_tasks),
+    "Step limit": spec.max_steps == null ? "none" : number(spec.max_steps),
+    Branching: spec.branching,
+    Deterministic: spec.deterministic ? "yes" : "no",
+    Signals: spec.signals.join(", ") || "not declared",
+  }).map(([name, value]) => html("div", html("dt", name), html("dd", value)));
   return [
     html("h2", "Environment"),
-    facts({
-      Version: spec.version,
-      Tasks: spec.num_tasks == null ? "any number" : number(spec.num_tasks),
-      "Step limit": spec.max_steps == null ? "none" : number(spec.max_steps),
-      Branching: spec.branching,
-      Deterministic: spec.deterministic ? "yes" : "no",
-      Signals: spec.signals.join(", ") || "not declared",
-    }),
+    html("dl.facts", facts),
     tools.length > 0 && [html("h2", "Tools"), tools.map(drawTool)],
   ];
 }
@@ -128,7 +131,7 @@ function drawTool(tool) {
     "div.tool",
     html("header", html("code", tool.name), button),
     html("p", tool.description),
-    html("details.info", html("summary", "Schema"), drawText(JSON.stringify(tool.parameters, null, 2))),
+    drawFolded("Schema", JSON.stringify(tool.parameters, null, 2)),
   );
 }
 
@@ -149,7 +152,10 @@ function addCall({ name, parameters }) {
   input.selectionStart = input.selectionEnd = text.indexOf('""') + 1 || text.length - 1;
 }
 
-for (const [form, work] of [[byId("setup"), start], [byId("composer"), send]]) {
+for (const [form, work] of [
+  [byId("setup"), start],
+  [byId("composer"), send],
+]) {
   form.onsubmit = (event) => {
     event.preventDefault();
     attempt(work);
@@ -165,6 +171,9 @@ chooseByKeys(byId("tree"));
 
 attempt(async () => {
   for (const spec of await ask("environments")) specs.set(spec.name, spec);
-  fill(setup.environment, Array.from(specs.keys(), (name) => html("option", { value: name }, name)));
+  fill(
+    setup.environment,
+    Array.from(specs.keys(), (name) => html("option", { value: name }, name)),
+  );
   await (location.hash ? resume() : start());
 });

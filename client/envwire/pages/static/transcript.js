@@ -2,7 +2,11 @@
 import { html, number } from "./dom.js";
 
 const SHOWN_CHARACTERS = 20_000;
-const SPEAKERS = new Map([["user", "Environment"], ["system", "System"], ["tool", "Tool result"]]);
+const SPEAKERS = new Map([
+  ["user", "Environment"],
+  ["system", "System"],
+  ["tool", "Tool result"],
+]);
 
 export const OUTCOMES = { solved: "Solved", unsolved: "Not solved", unjudged: "No verdict", failed: "Failed" };
 export const outcomeMark = (outcome) => html(`span.mark.${outcome}`, { role: "img", "aria-label": OUTCOMES[outcome] });
@@ -16,8 +20,8 @@ export function drawTurn(turn, actor, control) {
     html("header", html("h3", turn.step ? `Step ${turn.step}` : "Start"), control),
     turn.action && drawAction(turn.action, actor),
     turn.messages.map(drawMessage),
-    turn.signals?.length > 0 && drawSignals(turn),
-    turn.info && html("details.info", html("summary", "Info"), drawText(turn.info)),
+    turn.signals?.map(drawFeedback),
+    html("footer", turn.signals && drawRewards(turn), turn.info && drawFolded("Info", turn.info)),
   );
 }
 
@@ -26,8 +30,10 @@ export const drawEnding = (outcome, ...words) => html(`p.ending.${outcome}`, out
 export const drawError = ({ kind, message }) =>
   html("div.error", { role: "alert" }, html("strong", kind), drawText(message));
 
+export const drawFolded = (title, text) => html("details.info", html("summary", title), drawText(text));
+
 /** Laying out megabytes of text would freeze the page, so the rest waits for a click. */
-export function drawText(text) {
+function drawText(text) {
   const block = html("pre", text.slice(0, SHOWN_CHARACTERS));
   if (text.length > SHOWN_CHARACTERS) {
     const onclick = () => block.replaceChildren(text);
@@ -36,12 +42,13 @@ export function drawText(text) {
   return block;
 }
 
-function drawAction({ text, reasoning, calls }, actor) {
+function drawAction({ text, reasoning, calls, wasCut }, actor) {
   return html(
     "div.message.action",
     html("h4", actor),
-    reasoning && html("details.info", html("summary", "Reasoning"), drawText(reasoning)),
+    reasoning && drawFolded("Reasoning", reasoning),
     text ? drawText(text) : !calls.length && html("p.quiet", "An empty reply"),
+    wasCut && html("p.caution", "This reply stopped at the limit on its length."),
     calls.map((call) =>
       html(
         "div.call",
@@ -62,16 +69,15 @@ function drawMessage({ role, name, text, images = [], isError }) {
   );
 }
 
-function drawSignals({ signals, reward }) {
+function drawRewards({ signals, reward }) {
   const scored = signals.filter((signal) => signal.reward != null);
   const addsUp = scored.length > 1 || scored.some((signal) => signal.weight !== 1);
-  const chip = ({ name, type, reward, weight }) =>
+  const chip = ({ name, reward_type: type, reward, weight }) =>
     html("li.chip", { title: `${type} signal` }, name, amount(reward), weight !== 1 && `× ${number(weight)}`);
-  return [
-    scored.length > 0 && html("ul.signals", scored.map(chip), addsUp && html("li.chip.total", "total", amount(reward))),
-    signals.map(
-      ({ name, feedback }) =>
-        feedback && html("div.feedback", html("h4", "Feedback from ", html("code", name)), drawText(feedback)),
-    ),
-  ];
+  const total = addsUp && html("li.chip.total", "total", amount(reward));
+  return scored.length > 0 && html("ul.signals", scored.map(chip), total);
+}
+
+function drawFeedback({ name, feedback }) {
+  return feedback && html("div.feedback", html("h4", "Feedback from ", html("code", name)), drawText(feedback));
 }

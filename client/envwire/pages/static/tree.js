@@ -64,7 +64,10 @@ function layOut(nodes) {
   while (pending.length) {
     const [node, lane] = pending.pop();
     places.set(node, { lane, row: places.size });
-    children.get(node.id)?.toReversed().forEach((child, age) => pending.push([child, age ? lane + 1 : lane]));
+    children
+      .get(node.id)
+      ?.toReversed()
+      .forEach((child, age) => pending.push([child, age ? lane + 1 : lane]));
   }
   return places;
 }
