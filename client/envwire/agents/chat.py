@@ -70,6 +70,8 @@ class ChatAgent(BaseAgent):
 
     def _remembered(self, action: str | Action, reply: Reply) -> Message:
         message = _assistant_message(action)
+        for call in message.get("tool_calls", ()):
+            call["function"]["name"] = call["function"]["name"] or "unreadable"  # APIs refuse a call with no name.
         if not self.keep_reasoning:
             message["content"] = _without_reasoning(message["content"])
         elif reply.reasoning:

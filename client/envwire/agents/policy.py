@@ -41,7 +41,10 @@ class Reply:
 
 
 class OutOfTokens(Exception):
-    """A policy raises this where the conversation no longer fits. The rollout ends, and keeps its rewards."""
+    """A policy raises this where the conversation no longer fits.
+
+    The rollout ends, and keeps its rewards. One whose first prompt does not fit has failed.
+    """
 
 
 class PolicyUnusable(EnvwireError):

@@ -17,7 +17,7 @@ from envwire.agents.trajectory import Ending, Failure, Start, Step, Trajectory
 from envwire.agents.translation import action_of, text_of
 from envwire.conversation import Action, Observation
 from envwire.env import AsyncEnv
-from envwire.errors import EnvwireError, InvalidRequest, Unauthenticated
+from envwire.errors import EnvwireError, InvalidRequest, InvalidState, Unauthenticated
 from envwire.state import State, StepResult
 
 _RELEASE_SECONDS = 5.0  # It is only a hint, and the server may be gone.
@@ -65,19 +65,21 @@ class Rollout:
     async def _attempt(self) -> Ending:
         try:
             return await self._play()
-        except OutOfTokens:
-            return "max_tokens"
         except (PolicyUnusable, Unauthenticated):
             raise
         except Exception as error:
-            trace = "" if isinstance(error, EnvwireError) else traceback.format_exc()
+            if isinstance(error, OutOfTokens) and self._trajectory.steps:  # Before that, it is not the model's doing.
+                return "max_tokens"
+            trace = "" if isinstance(error, EnvwireError | OutOfTokens) else traceback.format_exc()
             self._trajectory.failure = Failure(self._acting, type(error).__name__, str(error), trace)
             return "failed"
 
     async def _play(self) -> Ending:
         agent, trajectory, start = self._agent, self._trajectory, self._trajectory.start
         state = trajectory.state = start.state or await self._env.reset(start.task, start.seed)
-        if start.state is None and state.metadata.is_terminal:
+        if state.metadata.is_terminal:
+            if start.state:
+                raise InvalidState("the episode has ended; start from an earlier state")
             return "terminated"
         self._acting = "agent"
         self._catch_up(state)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from envwire.agents.chat import with_system_prompt
 from envwire.agents.policy import Policy, Reply
 from envwire.agents.trajectory import Trajectory
+from envwire.agents.translation import parts_of
 from envwire.conversation import Message, Tool
 from envwire.tools import to_openai
 
@@ -67,8 +68,3 @@ def _joined(first: str | list[Message], second: str | list[Message]) -> str | li
     if isinstance(first, str) and isinstance(second, str):
         return f"{first}\n{second}"
     return [*parts_of(first), *parts_of(second)]
-
-
-def parts_of(content: str | list[Message] | None) -> list[Message]:
-    """A message's content as a list of parts."""
-    return content if isinstance(content, list) else [{"type": "text", "text": content or ""}]

@@ -2,14 +2,15 @@
 
 import json
 import numbers
+import uuid
 from typing import Any
 
-from envwire.conversation import Action, Observation, ToolCall
+from envwire.conversation import Action, Message, Observation, ToolCall
 
 
 def text_of(turn: Observation) -> str:
     """All that a turn says, with the results of its tools."""
-    if not turn.tool_results:
+    if not turn.tool_results or (turn.said and turn.text):  # One with messages of its own has put them in its text.
         return turn.text
     return "\n".join(filter(None, [*(result.content for result in turn.tool_results), turn.text]))
 
@@ -28,7 +29,8 @@ def action_of(decision: Any) -> str | Action:
 
 def tool_call_of(call: dict[str, Any]) -> ToolCall:
     """Read a call in OpenAI's form. Broken arguments are the model's mistake, for the environment to answer."""
-    id, name, arguments = call.get("id") or "", call["function"].get("name") or "", call["function"].get("arguments")
+    id = call.get("id") or uuid.uuid4().hex[:9]  # Some servers give none.
+    name, arguments = call["function"].get("name") or "", call["function"].get("arguments")
     try:
         while isinstance(arguments, str):  # Some models encode them twice.
             arguments = json.loads(arguments.strip() or "{}")
@@ -38,3 +40,8 @@ def tool_call_of(call: dict[str, Any]) -> ToolCall:
     if not isinstance(arguments, dict | None):
         return ToolCall(id, name, error="the arguments must be a JSON object, with a key for each argument")
     return ToolCall(id, name, arguments or {})
+
+
+def parts_of(content: str | list[Message] | None) -> list[Message]:
+    """A message's content as a list of parts."""
+    return content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
