@@ -64,7 +64,7 @@ class GridWorld(Game):
 
 class MiniGridEnvironment(GymnasiumEnvironment):
     kind_of = staticmethod(lambda spec: GridWorld)
-    snapshot = LiveEnvironment.snapshot  # type: ignore[assignment]  # So it is deep-copied, which these games allow.
+    snapshot = LiveEnvironment.snapshot  # So it is deep-copied, which these games allow.
 
     def __init__(self, spec: EnvSpec, /, **options: Any) -> None:
         # The library's own picture is of the whole grid, which would give away what the agent has to find.

@@ -6,13 +6,22 @@ from collections.abc import Callable
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
 
+import msgspec
 from skyrl_gym.envs.registration import load_env_creator, registry
 
 from envwire import Action, Environment, InvalidRequest, Observation, RewardType, Signal, SignalBundle, TimeStep, hints
 from envwire_adapters.huggingface.columns import ColumnNames
 from envwire_adapters.huggingface.tables import FORMATS, TableReader, file_format
+
+
+class _Message(TypedDict):
+    role: str
+    content: str
+
+
+_Prompt = Annotated[list[_Message], msgspec.Meta(min_length=1)]
 
 
 class _Kind(NamedTuple):
@@ -96,20 +105,19 @@ class SkyRLEnvironment(Environment[Progress]):
     def _open(self, task: int) -> Any:
         return self._class(extras=self._tasks[task][1])
 
-    def _task(self, row: dict[str, Any], place: str) -> tuple[list[dict[str, str]], dict[str, Any]]:
+    def _task(self, row: dict[str, Any], place: str) -> tuple[_Prompt, dict[str, Any]]:
         """The prompt, and the `extras` that the library reads."""
         column = self._kind.gold_column
         try:
-            prompt = [{"role": each["role"] + "", "content": each["content"] + ""} for each in row["prompt"]]
-            gold = row[column]["ground_truth"]
+            prompt = msgspec.convert(row["prompt"], _Prompt)
+            gold = msgspec.convert(row[column]["ground_truth"], str | int)
             turns = self._max_turns or row.get("max_turns") or (row.get("extra_info") or {}).get("max_turns")
             limit = {"max_turns": int(turns)} if turns else {}
-        except (LookupError, TypeError, ValueError, AttributeError):
-            prompt = gold = None
-        if not prompt or not isinstance(gold, str | int):
+        except (msgspec.ValidationError, LookupError, TypeError, ValueError, AttributeError):
             raise InvalidRequest(
-                f"{place} needs `prompt`, a list of messages with role and content, and `{column}` with a ground_truth"
-            )
+                f"{place} needs `prompt`, a list of messages with role and content, and `{column}` with a "
+                "ground_truth; any max_turns must be a whole number"
+            ) from None
         # The library compares texts, so a number would match no answer.
         return prompt, {column: {"ground_truth": str(gold)}, "extra_info": limit}
 

@@ -1,5 +1,6 @@
 """The `game:` ids."""
 
+import contextlib
 import random
 import re
 from importlib import metadata
@@ -10,8 +11,8 @@ from gem.utils import seeding
 from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep
 from envwire_adapters import word_games
 
-_SAMPLE = re.compile(r"(?:\\boxed\{)?\[?([^]}]*).*")
-_EXAMPLES = 16
+_BOXED = re.compile(r"\\boxed\{\[?([^]}]*)")
+_SAMPLES = 16
 
 
 class GemGame(LiveEnvironment):
@@ -29,10 +30,7 @@ class GemGame(LiveEnvironment):
         with word_games.trying_out(self._id):
             self._class = word_games.game_class(self._entry_point)
             word_games.check_options(self._class, self._options)
-            trial, _ = self._start(seed=0)
-            # Some games' samples lack the box, or have brackets that the game itself would not read.
-            samples = [trial.sample_random_action() for _ in range(_EXAMPLES)]
-        self._examples = [_SAMPLE.sub(r"\\boxed{\1}", sample, count=1) for sample in samples]
+            self._examples = _examples(*self._start(seed=0))
 
     def identity(self) -> object:
         return [metadata.version("gem-llm"), self._id, repr(sorted(self._options.items()))]
@@ -71,3 +69,12 @@ def _with_suffix(text: str, info: dict[str, Any]) -> str:
     """The board and the call to move arrive in `info`."""
     ending = "" if text.endswith("\n") else "\n"
     return f"{text}{ending}{info.get('suffix', '')}"
+
+
+def _examples(game: Any, opening: str) -> list[str]:
+    texts = [opening]
+    with contextlib.suppress(NotImplementedError):
+        texts += [game.sample_random_action() for _ in range(_SAMPLES)]
+    # Some games' samples lack the box, or have brackets that the game itself would not read.
+    moves = [move for text in texts for move in _BOXED.findall(text) or [text]]
+    return [rf"\boxed{{{move}}}" for move in dict.fromkeys(moves) if move.strip(".")]

@@ -96,14 +96,15 @@ class TextArenaGame(LiveEnvironment):
         if not (self._over or self._move(action.text) or self._let_others_move()):
             return TimeStep(self._news())
         rewards, facts = self._game.close()
-        reward, forfeited = float(rewards[self._seat]), bool(facts[self._seat]["invalid_move"])
+        reward = float(rewards[self._seat])
+        forfeited = [seat for seat, about in facts.items() if about["invalid_move"]]
         # The library's `reason` stays here, as it often names the secret.
         return TimeStep(
             self._news(),
             rewards=SignalBundle((Signal("reward", RewardType.OUTCOME, reward),)),
             terminated=True,
-            success=None if self._name in _SCORED_BY_COUNT else reward == 1 and not forfeited,
-            info={"invalid_move": forfeited},
+            success=None if self._name in _SCORED_BY_COUNT else reward == 1 and self._seat not in forfeited,
+            info={"forfeited": forfeited},
         )
 
     def _start(self, players: int | None, seed: int) -> Any:

@@ -10,6 +10,7 @@ REFUSED = {
     "CharacterConclave": "it raises a TypeError at the first move",
     "Debate": _HOSTED,
     "GuessWho": _HOSTED,
+    "Klondike": "its source has a syntax error",
     "ScenarioPlanning": _HOSTED,
     "TwentyQuestions": _HOSTED,
 }
@@ -36,9 +37,18 @@ class _Duel(textarena.TwoPlayerState):  # type: ignore[misc]
     set_winners = set_winner
 
 
+class _Crowd(textarena.FFAMultiPlayerState):  # type: ignore[misc]
+    def step(self, rotate_player: bool = True) -> Any:
+        """Once all are out, it would look for the next player for ever."""
+        if not self.done and not any(map(self.is_player_alive, range(self.num_players))):
+            self.set_draw("All players are eliminated.")
+        return super().step(rotate_player)
+
+
 MENDED_STATES = {
     **dict.fromkeys(["Countdown", "Cryptarithm", "FifteenPuzzle", "Slitherlink", "ThreeCardMonte"], _Solitaire),
     **dict.fromkeys(["Checkers", "Tak"], _Duel),
+    **dict.fromkeys(["MarketEntryGame", "PublicGoodsGame"], _Crowd),
 }
 
 ALSO_MISREAD = {"Stratego": (TypeError,)}
