@@ -80,16 +80,18 @@ def by_game(ids):
     return games
 
 
-def sweep(adapter, named, *, one_each, only_count):
+def sweep(adapter, named, arguments):
     """Runs in the adapter's interpreter. Returns whether nothing failed."""
     ids = [f"{adapter}/{name}" for name in sorted(importlib.import_module(f"envwire_adapters.{adapter}").names())]
     ledger = LEDGERS / f"{adapter}.jsonl"
     ledger.touch()
     verdicts = {id: (status, reason) for id, status, reason in map(json.loads, ledger.read_text().splitlines())}
     firsts = [variants[0] for variants in by_game(ids).values()]
-    wanted = firsts if one_each else dict.fromkeys([*firsts, *ids])
+    wanted = firsts if arguments.one_each else dict.fromkeys([*firsts, *ids])
     pending = [id for id in wanted if id not in verdicts or verdicts[id][0] == "failed"]
-    for id in () if only_count else named or sorted(pending, key=verdicts.__contains__):
+    for id in named or sorted(pending, key=verdicts.__contains__):
+        if re.search(arguments.skip, id):
+            continue
         began = time.monotonic()
         verdicts[id] = status, reason = check(id)
         with ledger.open("a") as file:
@@ -128,19 +130,19 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.sweep", description=__doc__)
     parser.add_argument("targets", nargs="*", default=ADAPTERS, metavar="ADAPTER | ID")
     parser.add_argument("--one-each", action="store_true", help="check only the first id of each game")
-    parser.add_argument("--count", action="store_true", help="check nothing, and print the counts so far")
+    parser.add_argument("--skip", default="$^", metavar="REGEX", help="ids to leave for later; '.' only counts")
     parser.add_argument("--fresh", action="store_true", help="forget earlier verdicts, as is due after a change")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     LEDGERS.mkdir(parents=True, exist_ok=True)
-    flags = ["--one-each"] * arguments.one_each + ["--count"] * arguments.count
+    flags = ["--one-each"] * arguments.one_each + [f"--skip={arguments.skip}"]
     passed = True
     for adapter in dict.fromkeys(target.partition("/")[0] for target in arguments.targets):
         named = [target for target in arguments.targets if target.startswith(f"{adapter}/")]
         if arguments.fresh:
             (LEDGERS / f"{adapter}.jsonl").unlink(missing_ok=True)
         if arguments.here:
-            passed &= sweep(adapter, named, one_each=arguments.one_each, only_count=arguments.count)
+            passed &= sweep(adapter, named, arguments)
         else:
             command = [interpreter_for(adapter), "-m", "tests.sweep", "--here", *flags, *(named or [adapter])]
             variables = worker_variables() | {"HF_HUB_OFFLINE": "1"}

@@ -28,7 +28,7 @@ _MOST_PLAYERS = 15
 _MOST_MOVES_IN_A_ROW = 10_000
 
 _DRAW_FROM_NUMPY = frozenset({"IteratedStagHunt", "SpellingBee"})
-_SCORED_BY_COUNT = frozenset({"Blackjack", "Klondike", "Set"})
+_SCORED_BY_COUNT = frozenset({"Blackjack", "Set"})
 _LOAD_WORD_LISTS = frozenset(
     {"Codenames", "DontSayIt", "Hangman", "SpellingBee", "WordChains", "WordLadder", "WordSearch", "Wordle"}
 )

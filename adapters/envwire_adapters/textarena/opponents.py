@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import textarena
+
 from envwire import EnvironmentFailed, InvalidRequest
 from envwire_adapters import python
 
@@ -16,24 +18,27 @@ _LIST = re.compile(r"(?:available|valid) (?:moves|actions)(?: are)?:(.*)", re.IG
 MOVE = re.compile(r"\[[^][]+\]")
 
 
-def _listed(game: Any, view: str) -> list[str]:
-    return MOVE.findall(_LIST.findall(view)[-1])
+def _listed(game: Any) -> list[str]:
+    """From the game's own last list. A player could write one too."""
+    seen = reversed(game.full_observations[game.state.current_player_id])
+    lists = (_LIST.search(text) for sender, text, _ in seen if sender == textarena.GAME_ID)
+    return MOVE.findall(next(filter(None, lists))[1])
 
 
-def _fixed(*moves: str) -> Callable[[Any, str], list[str]]:
-    return lambda game, view: list(moves)
+def _fixed(*moves: str) -> Callable[[Any], list[str]]:
+    return lambda game: list(moves)
 
 
-def _open_columns(game: Any, view: str) -> list[str]:
+def _open_columns(game: Any) -> list[str]:
     return [f"[col {column}]" for column, top in enumerate(game.state.game_state["board"][0]) if top == "."]
 
 
-def _takings(game: Any, view: str) -> list[str]:
+def _takings(game: Any) -> list[str]:
     piles = enumerate(game.state.game_state["piles"])
     return [f"[{pile} {count}]" for pile, size in piles for count in range(1, size + 1)]
 
 
-LEGAL_MOVES: dict[str, Callable[[Any, str], list[str]]] = {
+LEGAL_MOVES: dict[str, Callable[[Any], list[str]]] = {
     "ConnectFour": _open_columns,
     "Crusade": _listed,
     "IteratedMatchingPennies": _fixed("[heads]", "[tails]"),
@@ -56,7 +61,7 @@ def find_opponent(name: str, game: str) -> Opponent:
                 f"the random opponent does not know the legal moves of {game}: set opponent to 'my_module:play', "
                 "a function from the text that a player sees to its move"
             )
-        return lambda env, view: random.choice(LEGAL_MOVES[game](env, view))
+        return lambda env, view: random.choice(LEGAL_MOVES[game](env))
     if ":" not in name:
         raise InvalidRequest(f"option 'opponent' is 'random' or a function, as in 'my_module:play'; not {name!r}")
     return partial(_ask, python.find(name))
