@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from envwire.agents.loops import Waker
 from envwire.agents.policy import Policy, PolicyUnusable, Reply
 from envwire.agents.text_tools import with_tools_as_text
 from envwire.conversation import Message, Tool
@@ -23,6 +23,7 @@ class FunctionPolicy(Policy):
         self._parameters = frozenset(inspect.signature(function).parameters)
         is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         self._threads = None if is_async else ThreadPoolExecutor(threads, "envwire policy")
+        self._waker = Waker()
 
     async def reply(self, messages: list[Message], tools: Sequence[Tool], max_tokens: int | None) -> Reply:
         named: dict[str, Any] = {"max_tokens": max_tokens} if "max_tokens" in self._parameters else {}
@@ -33,8 +34,10 @@ class FunctionPolicy(Policy):
         if self._threads is None:
             answer = await self._function(messages, **named)
         else:
-            call = functools.partial(self._call_blocking, messages, named)
-            answer = await asyncio.get_running_loop().run_in_executor(self._threads, call)
+            answered = asyncio.get_running_loop().create_future()
+            self._threads.submit(self._call_blocking, answered, messages, named)
+            if isinstance(answer := await answered, BaseException):
+                raise answer
             if inspect.isawaitable(answer):  # A lambda around an async function.
                 answer = await answer
         if isinstance(answer, str):
@@ -43,11 +46,13 @@ class FunctionPolicy(Policy):
             raise PolicyUnusable(f"the policy must return a str or a Reply, not {type(answer).__name__}")
         return answer
 
-    def _call_blocking(self, messages: list[Message], named: dict[str, Any]) -> Any:
+    def _call_blocking(self, answered: asyncio.Future[Any], messages: list[Message], named: dict[str, Any]) -> None:
+        if answered.cancelled():
+            return
         try:
-            return self._function(messages, **named)
-        except StopIteration as error:  # A future cannot hold it, so its rollout would wait for ever.
-            raise RuntimeError("the policy raised StopIteration") from error
+            self._waker.finish(answered, self._function(messages, **named))
+        except BaseException as error:
+            self._waker.finish(answered, error)
 
 
 def as_policy(policy: Policy | Callable[..., Any], threads: int) -> Policy:

@@ -62,9 +62,7 @@ class _InlineRunner:
 
 class _ClientRunner:
     def __init__(self, client: Client) -> None:
-        self._client = client
-        self._lock = threading.Lock()
-        self._answered: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
+        self._client, self._waker = client, Waker()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _ClientRunner, (self._client,)
@@ -73,27 +71,34 @@ class _ClientRunner:
         client = self._client
         connection = client._connections.get(None) or client._connect(None, client._open)
         answered = asyncio.get_running_loop().create_future()
-        connection.submit(requests, functools.partial(self._announce, answered))
+        connection.submit(requests, functools.partial(self._waker.finish, answered))
         try:
             await answered
         except asyncio.CancelledError:
             connection.cancel(requests)
             raise
 
-    def _announce(self, answered: asyncio.Future[None]) -> None:
-        """On the connection's thread. Waking a loop is a system call, so one wake serves a whole frame."""
-        loop = answered.get_loop()
+
+class Waker:
+    """Finishes futures from other threads. Waking a loop is a system call, so one wake serves all that are ready."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._ready: dict[asyncio.AbstractEventLoop, list[tuple[asyncio.Future[Any], object]]] = {}
+
+    def finish(self, future: asyncio.Future[Any], result: object = None) -> None:
+        loop = future.get_loop()
         with self._lock:
-            waiting = self._answered.setdefault(loop, [])
-            waiting.append(answered)
-            if len(waiting) > 1:
+            ready = self._ready.setdefault(loop, [])
+            ready.append((future, result))
+            if len(ready) > 1:
                 return
         with contextlib.suppress(RuntimeError):  # The loop is closed.
             loop.call_soon_threadsafe(self._settle, loop)
 
     def _settle(self, loop: asyncio.AbstractEventLoop) -> None:
         with self._lock:
-            waiting = self._answered.pop(loop)
-        for answered in waiting:
-            if not answered.cancelled():
-                answered.set_result(None)
+            ready = self._ready.pop(loop)
+        for future, result in ready:
+            if not future.cancelled():
+                future.set_result(result)

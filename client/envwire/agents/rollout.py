@@ -129,7 +129,8 @@ class Rollout:
         trajectory.steps.append(step)
         step.state, step.next_state, step.signals = state, result.next_state, result.rewards
         step.reward, step.done = reward, done
-        step.info.update(result.info)
+        info = result.info if result.next_state.facts[-1] else {}  # Most steps have none, and need no metadata built.
+        step.info.update(info)
         step.model_output, step.model_response = reply, step.model_response or reply.text
         step.prompt_ids, step.response_ids, step.logprobs = reply.prompt_ids, reply.response_ids, reply.logprobs
         step.thought = step.thought or reply.reasoning
@@ -137,7 +138,7 @@ class Rollout:
             step.observation = text_of(state.observation)
         if step.action is None:
             step.action = action
-        self._tell(result.next_state.observation, reward, done, result.info)
+        self._tell(result.next_state.observation, reward, done, info)
 
     def _check_budget(self) -> None:
         if self._tokens_left is not None and self._tokens_left <= 0:

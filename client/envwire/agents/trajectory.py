@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from envwire.agents.policy import Reply
 from envwire.conversation import Message
@@ -14,6 +14,8 @@ from envwire.state import State
 
 Ending = Literal["terminated", "truncated", "max_steps", "max_tokens", "failed"]
 """The first two are the environment's own ends, and the next two are the engine's limits."""
+
+_Conversation = list[Message] | Callable[[], list[Message]]
 
 
 @dataclass
@@ -40,6 +42,9 @@ class Step:
     """The state that the action was taken in. Start a rollout from it to try something else."""
     next_state: State | None = field(default=None, repr=False)
 
+    if TYPE_CHECKING:
+        _conversation: _Conversation = field(init=False)
+
 
 class _BuiltWhenRead:
     """Were each step to hold its conversation, a rollout's memory would grow with the square of its length."""
@@ -47,11 +52,11 @@ class _BuiltWhenRead:
     def __get__(self, step: Step | None, owner: type) -> list[Message]:
         if step is None:
             return []
-        held: list[Message] | Callable[[], list[Message]] = vars(step)["chat_completions"]
+        held = step._conversation
         return held() if callable(held) else held
 
-    def __set__(self, step: Step, held: object) -> None:
-        vars(step)["chat_completions"] = held
+    def __set__(self, step: Step, held: _Conversation) -> None:
+        step._conversation = held
 
 
 Step.chat_completions = cast(Any, _BuiltWhenRead())

@@ -44,6 +44,8 @@ class Subject(msgspec.Struct, frozen=True):
     fingerprint: str = ""
     served: bool = False
     """Whether `name` is a server's name for it, and so not an id."""
+    samples: int | None = None
+    """How many there are in all, where that is not the same number for each task."""
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):

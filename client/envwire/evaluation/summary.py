@@ -112,7 +112,7 @@ class _Tally:
             tasks=len(tasks),
             scored=scored,
             failed=failed,
-            missing=max(subject.tasks * samples - scored - failed, 0),
+            missing=max((subject.samples or subject.tasks * samples) - scored - failed, 0),
             reward=_mean([outcome.reward for outcome in task] for task in tasks),
             signals=_signal_means(tasks),
             success=success_rate(verdicts) if verdicts else None,
