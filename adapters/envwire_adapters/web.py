@@ -25,6 +25,8 @@ class Reply:
     status: int
     body: bytes
     cookies: dict[str, str]
+    software: str
+    """The `Server` header."""
 
     def json(self) -> Any:
         """The value of a successful reply. Any other is `EnvironmentFailed`."""
@@ -84,7 +86,8 @@ class Service:
                         raise EnvironmentFailed(f"{request} with more than {limits.RESULT_BYTES // limits.MIB} MiB")
         except httpx.RequestError as error:
             raise Unavailable(f"cannot reach {self._name} ({type(error).__name__}); check that it runs") from None
-        return Reply(request, response.status_code, bytes(received), dict(response.cookies))
+        software = response.headers.get("Server", "")
+        return Reply(request, response.status_code, bytes(received), dict(response.cookies), software)
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -8,6 +8,7 @@ from typing import Any
 import pydantic_core
 
 from envwire_adapters.grading.extraction import without_reasoning
+from envwire_adapters.replies import command_in
 
 
 class BadAction(Exception):
@@ -20,6 +21,8 @@ class ActionFormat:
         self.properties = {name: one for name, one in schema.get("properties", {}).items() if name != "metadata"}
         needed = schema.get("required") or list(self.properties)
         self._only_field = needed[0] if len(needed) == 1 else None
+        field = self.properties.get(self._only_field, {})
+        self._only_kind = schema.get("$defs", {}).get(field.get("$ref", "").rpartition("/")[2], field)
         shown = json.dumps(schema | {"properties": self.properties}, ensure_ascii=False)
         alone = f", or with just the value of {self._only_field!r}" if self._only_field else ""
         self.instruction = f"Reply with a JSON object that fits this schema{alone}: {shown}"
@@ -33,21 +36,14 @@ class ActionFormat:
                 return fields
         if self._only_field is None:
             raise BadAction("it holds no JSON object")
-        is_text = self._definition_of(self._only_field).get("type") == "string"
-        value = None if is_text else _parse(reply)
+        if self._only_kind.get("type") == "string":
+            return {self._only_field: command_in(reply) if "enum" in self._only_kind else reply}
+        value = _parse(command_in(reply))
         return {self._only_field: reply if value is None else value}
 
     def examples(self) -> list[str]:
-        if self._only_field is None:
-            return []
-        definition = self._definition_of(self._only_field)
-        values = definition.get("enum") or (range(4) if definition.get("type") == "integer" else ())
+        values = self._only_kind.get("enum") or (range(4) if self._only_kind.get("type") == "integer" else ())
         return [json.dumps({self._only_field: value}) for value in values]
-
-    def _definition_of(self, name: str) -> dict[str, Any]:
-        field: dict[str, Any] = self.properties.get(name, {})
-        referred: dict[str, Any] = self.schema.get("$defs", {}).get(field.get("$ref", "").rpartition("/")[2], field)
-        return referred
 
 
 def _parse(text: str) -> Any:

@@ -119,13 +119,16 @@ class AsyncOpenEnv(BaseOpenEnv):
         steps: list[Fields] = []
         answers, done = [], False
         for call in reply.calls:
-            if done or call.error is not None:
-                reason = "the episode has ended" if done else f"the call could not be read: {call.error}"
-                answers.append(chat.tool_message(call, f"Error: not run, as {reason}", is_error=True))
+            try:
+                if done or call.error is not None:
+                    raise BadAction("the episode has ended" if done else f"the call could not be read: {call.error}")
+                fields = await self.send({"type": "call_tool", "tool_name": call.name, "arguments": call.arguments})
+            except BadAction as mistake:
+                answers.append(chat.tool_message(call, f"Error: not run, as {mistake}", is_error=True))
                 continue
-            steps.append(await self.send({"type": "call_tool", "tool_name": call.name, "arguments": call.arguments}))
-            answers.append(self._answer(call, steps[-1]))
-            done = steps[-1]["done"]
+            steps.append(fields)
+            answers.append(self._answer(call, fields))
+            done = fields["done"]
         return TimeStep(reply.observation(answers), rewards=_rewards(steps), terminated=done)
 
     def _answer(self, call: ToolCall, fields: Fields) -> Message:

@@ -16,6 +16,7 @@ from envwire_adapters.openenv.environment import OPTIONS, AsyncOpenEnv, Fields
 from envwire_adapters.web import Service
 
 _SERVER = "the OpenEnv server"
+_LONGEST_REQUEST = 16 * limits.MIB  # Uvicorn hangs up on more.
 
 
 class RemoteEnvironment(AsyncOpenEnv):
@@ -66,8 +67,11 @@ class RemoteEnvironment(AsyncOpenEnv):
 
     async def _exchange(self, kind: str, data: dict[str, Any]) -> Fields:
         assert self._socket is not None
+        request = json.dumps({"type": kind, "data": data}, ensure_ascii=False).encode()
+        if len(request) > _LONGEST_REQUEST:
+            raise BadAction("it is too long")
         with contextlib.suppress(ConnectionClosed):  # A full server says so and closes, and that is still to be read.
-            await self._socket.send(json.dumps({"type": kind, "data": data}, ensure_ascii=False))
+            await self._socket.send(request, text=True)
         try:
             message = json.loads(await self._socket.recv())
         except ConnectionClosed:  # The SDK tries again, and the episode is then replayed and checked.

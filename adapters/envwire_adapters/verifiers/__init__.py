@@ -9,22 +9,23 @@ import verifiers
 from envwire import InvalidRequest, LiveEnvironment
 from envwire_adapters import plugins
 
+_OLD_PIN = "needs a pool whose `requirements` hold verifiers==0.3.1"
+
 
 def find(name: str) -> Callable[..., LiveEnvironment]:
-    module_name = name.rpartition("/")[2].replace("-", "_")  # The Environments Hub writes owner/my-name.
-    is_old = f"{name} is written for verifiers 0.3; give it a pool whose `requirements` hold verifiers==0.3.1"
+    has_legacy = find_spec("verifiers.legacy") is not None
     try:
-        module = plugins.load_module(module_name)
+        module = plugins.load_module(name.rpartition("/")[2].replace("-", "_"))  # Their hub writes owner/my-name.
     except (InvalidRequest, ImportError, AttributeError) as error:
-        if "'verifiers" in str(error) and not find_spec("verifiers.legacy"):
-            raise InvalidRequest(f"{is_old} (with {verifiers.__version__}: {str(error).split(';')[0]})") from None
-        raise
+        if has_legacy:
+            raise
+        raise InvalidRequest(f"{error}. An environment that is written for verifiers 0.3 {_OLD_PIN}") from None
     if not hasattr(module, "load_environment"):
         from envwire_adapters.verifiers.tasksets import TasksetEnvironment
 
         return partial(TasksetEnvironment, module)
-    if not find_spec("verifiers.legacy"):
-        raise InvalidRequest(is_old)
+    if not has_legacy:
+        raise InvalidRequest(f"it is written for verifiers 0.3, so it {_OLD_PIN}, not {verifiers.__version__}")
     from envwire_adapters.verifiers.legacy import LegacyEnvironment
 
     return partial(LegacyEnvironment, module)

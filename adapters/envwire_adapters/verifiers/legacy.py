@@ -48,7 +48,8 @@ class LegacyEnvironment(RolloutEnvironment):
             which, fix = ("evaluation", "false") if self._uses_eval_dataset else ("training", "true")
             raise InvalidRequest(f"it has no {which} tasks; try the option eval_dataset={fix}")
         self.num_tasks = len(self._rows)
-        self.max_steps = env.max_turns if getattr(env, "max_turns", 0) > 0 else None
+        if getattr(type(env), "max_turns_reached", None) is vf.MultiTurnEnv.max_turns_reached and env.max_turns > 0:
+            self.max_steps = env.max_turns
         self.tools = _read_tools(env.tool_defs)
         rubrics = list(dict.fromkeys(_rubrics_in(env.rubric)))
         self._is_a_sum = all(type(rubric).score_rollout in _SUMS for rubric in rubrics)

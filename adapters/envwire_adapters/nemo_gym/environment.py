@@ -1,12 +1,10 @@
-"""`nemo_gym/http://127.0.0.1:8000`: a resources server of NVIDIA's NeMo Gym, with its file of tasks."""
+"""An episode is a session, and does what NeMo Gym's `simple_agent` or `gymnasium_agent` would."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -23,28 +21,21 @@ from envwire import (
     TimeStep,
     Tool,
     ToolCall,
+    Unavailable,
 )
 from envwire.conversation import Message
 from envwire_adapters import chat
+from envwire_adapters.nemo_gym import responses
+from envwire_adapters.nemo_gym.lifeline import Lifeline
+from envwire_adapters.nemo_gym.responses import Item
 from envwire_adapters.web import Reply, Service
-
-Item = dict[str, Any]
-"""Part of a conversation in the form of OpenAI's Responses API."""
 
 _SERVER = "the resources server"
 _ONLY_POST = 405
 _GYMNASIUM_STEPS = 10  # As for NeMo Gym's own agent.
-_RESPONSE = {"id": "response", "created_at": 0, "model": "policy", "object": "response"}
-_RESPONSE |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
-
-
-def find(name: str) -> Callable[..., ResourcesServer]:
-    return partial(ResourcesServer, url=name)
 
 
 class ResourcesServer(LiveEnvironment):
-    """An episode is a session, and does what NeMo Gym's `simple_agent` or `gymnasium_agent` would."""
-
     global_random = False
 
     def __init__(
@@ -69,7 +60,9 @@ class ResourcesServer(LiveEnvironment):
     async def setup(self) -> None:
         self._lines = _read_tasks(self._path)
         self._service, self._owner = Service(_SERVER, self._url, self._headers), self
-        self._has_steps = (await self._service.send("GET", "/verify")).status != _ONLY_POST
+        probed = await self._service.send("GET", "/verify")
+        self._has_steps = probed.status != _ONLY_POST
+        self._lifeline = Lifeline(self._url, is_direct=probed.software == "uvicorn")
         if self._has_steps and (await self._service.send("GET", "/step")).status != _ONLY_POST:
             raise InvalidRequest("that server has neither /verify nor /step; check the URL and the `headers`")
         self.num_tasks = len(self._lines)
@@ -80,18 +73,21 @@ class ResourcesServer(LiveEnvironment):
         return [hashlib.sha256(b"\n".join(self._lines)).hexdigest(), self._has_steps, self.max_steps, self._tool_format]
 
     async def reset(self, task: int, seed: int) -> TimeStep[None]:
+        self._server_is_gone = await self._lifeline.watch()
         self._row = json.loads(self._lines[task])
         request = self._row["responses_create_params"]
         functions = (tool for tool in request.get("tools") or () if tool["type"] == "function")
         self._offered = [Tool(one["name"], one.get("description") or "", one["parameters"] or {}) for one in functions]
         opened = (await self._post("/reset" if self._has_steps else "/seed_session", self._row)).json()
-        messages = list(_read_input(request))
+        messages = list(responses.read_input(request))
         if self._has_steps:
             self._wants_closing = opened["info"].get("supports_explicit_close") is True
-            messages += _as_user(opened["observation"])
+            messages += responses.as_user(opened["observation"])
         return TimeStep(chat.observation(messages, self._offered))
 
     async def step(self, action: Action) -> TimeStep[None]:
+        if self._server_is_gone():  # The SDK tries again, and the episode is then replayed and checked.
+            raise Unavailable(f"{_SERVER} has stopped since this episode began")
         reply = chat.Reply(action, self._offered, self._tool_format)
         self._steps += 1
         return await (self._step_game if self._has_steps else self._step_to_verdict)(reply)
@@ -101,21 +97,22 @@ class ResourcesServer(LiveEnvironment):
             with contextlib.suppress(EnvwireError):
                 await self._post("/close", {})
         if self._owner is self:
+            self._lifeline.close()
             await self._service.close()
 
     async def _step_game(self, reply: chat.Reply) -> TimeStep[None]:
-        result = await self._submit("/step", _write_reply(reply))
+        result = await self._submit("/step", responses.write_reply(reply))
         done = result["terminated"] or result["truncated"]
         outputs = result["info"].get("tool_outputs", ())
         messages = [{"role": "tool", "tool_call_id": one["call_id"], "content": one["output"]} for one in outputs]
         # The model is never shown the last words, or `info`. Both may hold the answer.
-        seen = "" if done else reply.observation([*messages, *_as_user(result["observation"])])
+        seen = "" if done else reply.observation([*messages, *responses.as_user(result["observation"])])
         rewards = SignalBundle([Signal("reward", RewardType.OUTCOME if done else RewardType.STEP, result["reward"])])
         return TimeStep(seen, rewards=rewards, terminated=result["terminated"], truncated=result["truncated"])
 
     async def _step_to_verdict(self, reply: chat.Reply) -> TimeStep[None]:
         answers = [await self._call(call) for call in reply.calls]
-        self._output += _write_reply(reply)
+        self._output += responses.write_reply(reply)
         self._output += [
             {"type": "function_call_output", "call_id": answer["tool_call_id"], "output": answer["content"]}
             for answer in answers
@@ -141,7 +138,7 @@ class ResourcesServer(LiveEnvironment):
         return chat.tool_message(call, reply.body.decode(errors="replace"), is_error=reply.status >= 400)
 
     async def _submit(self, path: str, output: list[Item]) -> Any:
-        result = (await self._post(path, self._row | {"response": _RESPONSE | {"output": output}})).json()
+        result = (await self._post(path, self._row | {"response": responses.response_with(output)})).json()
         if result.get("mask_sample"):
             raise EnvironmentFailed(f"{_SERVER} could not grade the episode, and masked it; see its log")
         return result
@@ -165,43 +162,3 @@ def _read_tasks(path: str) -> list[bytes]:
     if not lines:
         raise InvalidRequest(f"{path} holds no task")
     return lines
-
-
-def _write_reply(reply: chat.Reply) -> list[Item]:
-    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
-    said: list[Item] = [{"type": "message", "id": "message", "role": "assistant", "content": content}]
-    calls: list[Item] = [
-        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": chat.arguments_json(call)}
-        for call in reply.calls
-    ]
-    return said + calls if reply.text or not calls else calls
-
-
-def _read_input(request: dict[str, Any]) -> Iterator[Message]:
-    if request.get("instructions"):
-        yield {"role": "system", "content": request["instructions"]}
-    for item in _as_user(request["input"]) if isinstance(request["input"], str) else request["input"]:
-        if item.get("type") == "function_call":
-            function = {"name": item["name"], "arguments": item["arguments"]}
-            call = {"id": item["call_id"], "type": "function", "function": function}
-            yield {"role": "assistant", "content": "", "tool_calls": [call]}
-        elif item.get("type") == "function_call_output":
-            yield {"role": "tool", "tool_call_id": item["call_id"], "content": _read_content(item["output"])}
-        elif item.get("type") != "reasoning":
-            yield {"role": item["role"], "content": _read_content(item["content"])}
-
-
-def _read_content(content: str | list[Item]) -> str | list[Item]:
-    return content if isinstance(content, str) else list(map(_read_part, content))
-
-
-def _read_part(part: Item) -> Item:
-    if part["type"] == "input_image":
-        return {"type": "image_url", "image_url": {"url": part["image_url"]}}
-    if "text" not in part:
-        raise EnvironmentFailed(f"the task holds an {part['type']}, and an observation has only text and images")
-    return {"type": "text", "text": part["text"]}
-
-
-def _as_user(text: str | None) -> list[Message]:
-    return [{"role": "user", "content": text}] if text else []

@@ -1,0 +1,3 @@
+import os
+
+os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false")
