@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import anthropic
 import msgspec
@@ -45,10 +45,11 @@ class _Answer(msgspec.Struct):
 
 
 class AnthropicPolicy(EndpointPolicy):
-    sdk = anthropic
+    sdk: ClassVar[Any] = anthropic
     own_url = "https://api.anthropic.com"
     path = "/v1/messages"
     variables = "ANTHROPIC"
+    fills_context = False
 
     def _connect(self, **settings: Any) -> anthropic.AsyncAnthropic:
         return anthropic.AsyncAnthropic(**settings)

@@ -35,6 +35,8 @@ class EndpointPolicy(Policy):
     own_url: ClassVar[str]
     variables: ClassVar[str]
     """How the names of the SDK's environment variables begin."""
+    fills_context: ClassVar[bool]
+    """Whether a request may leave out the limit on its reply."""
 
     def __init__(
         self,
@@ -61,6 +63,8 @@ class EndpointPolicy(Policy):
         origin = urlsplit(self.base_url)[:2]
         if origin[0] not in ("http", "https"):
             raise InvalidRequest(f"{redacted(self.base_url)!r} is not a URL such as http://localhost:8000/v1")
+        if retries < 0 or (max_tokens is not None and max_tokens < 1):
+            raise InvalidRequest("retries must be 0 or more, and max_tokens 1 or more")
         if reserved := sampling.keys() & {"messages", "n", "stream", "tools"}:
             raise InvalidRequest(f"a request's {reserved.pop()!r} is envwire's to set")
         self._is_vendor = origin == urlsplit(self.own_url)[:2]
@@ -74,17 +78,14 @@ class EndpointPolicy(Policy):
         self._has_answered = False
 
     async def reply(self, messages: list[Message], tools: Sequence[Tool], max_tokens: int | None) -> Reply:
-        body = self._write(messages, tools, min(filter(None, (max_tokens, self.max_tokens)), default=None))
+        limit = min(filter(None, (max_tokens, self.max_tokens)), default=None)
         try:
-            reply = self._read(await self._post({"model": self.model, **body, **self.sampling}))
-        except self.sdk.APIStatusError as error:
-            raise self._meaning_of(error.status_code, error.response.text) from None
-        except self.sdk.APIConnectionError as error:
-            raise RequestFailed(self._about(f"did not answer: {error.__cause__ or error!r}")) from None
-        except (msgspec.ValidationError, ValueError) as error:
-            raise RequestFailed(self._about(f"gave no model's reply ({error}); check the base URL")) from None
-        self._has_answered = True
-        return reply
+            return await self._ask(self._write(messages, tools, limit))
+        except OutOfTokens:
+            if limit is None or not self.fills_context:
+                raise
+        # vLLM refuses a prompt that fits, if the longest reply allowed would not. What room is left is below the limit.
+        return await self._ask(self._write(messages, tools, None))
 
     async def close(self) -> None:
         if client := self._clients.pop(asyncio.get_running_loop(), None):
@@ -99,6 +100,18 @@ class EndpointPolicy(Policy):
 
     @abstractmethod
     def _read(self, answer: object) -> Reply: ...
+
+    async def _ask(self, body: Mapping[str, Any]) -> Reply:
+        try:
+            reply = self._read(await self._post({"model": self.model, **body, **self.sampling}))
+        except self.sdk.APIStatusError as error:
+            raise self._meaning_of(error.status_code, error.response.text) from None
+        except self.sdk.APIConnectionError as error:
+            raise RequestFailed(self._about(f"did not answer: {error.__cause__ or error!r}")) from None
+        except (msgspec.ValidationError, ValueError) as error:
+            raise RequestFailed(self._about(f"gave no model's reply ({error}); check the base URL")) from None
+        self._has_answered = True
+        return reply
 
     async def _post(self, body: Mapping[str, Any]) -> object:
         """The SDKs' typed methods walk the whole conversation in Python, which costs more than the request."""

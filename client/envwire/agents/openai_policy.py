@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import openai
@@ -55,10 +55,11 @@ class _Completion(msgspec.Struct):
 class OpenAIPolicy(EndpointPolicy):
     """With vLLM, `return_token_ids=True, logprobs=True` fill each step's ids and log-probabilities."""
 
-    sdk = openai
+    sdk: ClassVar[Any] = openai
     own_url = "https://api.openai.com/v1"
     path = "/chat/completions"
     variables = "OPENAI"
+    fills_context = True
 
     def _connect(self, **settings: Any) -> openai.AsyncOpenAI:
         return openai.AsyncOpenAI(default_headers=None if self._is_vendor else _NO_ACCOUNT, **settings)

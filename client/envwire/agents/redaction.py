@@ -6,7 +6,9 @@ from typing import Any
 WITHHELD = "<withheld>"
 
 _SECRET_NAME = re.compile(
-    r"(api|access|private).?key|^key$|token$|secret$|password|passwd|auth(orization)?$|credential|headers$|^env$", re.I
+    r"(api|access|private).?key|password|passwd|credential|(token|secret|auth|authorization|headers|url)$"
+    r"|^(key|env|command)$",
+    re.I,
 )
 _URL = re.compile(r"(?<=\w)://(?P<user>[^/\s]*@)?(?P<place>[^?\s]*)(?P<query>\?\S*)?")
 

@@ -110,6 +110,7 @@ class Rollout:
         """Take the agent through the episode so far, which for a new one is only its opening."""
         agent = self._agent
         agent.reset()
+        self._trajectory.name, self._trajectory.info = agent.trajectory.name, agent.trajectory.info
         first, *later = state.observation.turns()
         earlier = self._trajectory.start.earlier
         known = dict(zip(range(len(later), 0, -1), reversed(earlier), strict=False))  # By the depth they led to.

@@ -130,11 +130,13 @@ def _task_count(env: Env, wanted: int | None) -> int:
 
 def _missing(store: Store, subject: Subject) -> Iterator[Start]:
     """Those that failed before come last, so that they cannot keep the others from being run."""
-    settings = store.run.settings
+    settings, retried = store.run.settings, []
     for task in range(subject.tasks):
         for sample in range(settings.samples):
-            if (key := Key(subject.name, task, sample)) not in store.scored and key not in store.failed_before:
+            if (key := Key(subject.name, task, sample)) in store.scored:
+                continue
+            if key in store.failed_before:
+                retried.append(Start(task, settings.seed, sample))
+            else:
                 yield Start(task, settings.seed, sample)
-    for key in sorted(store.failed_before - store.scored):
-        if key.environment == subject.name:
-            yield Start(key.task, settings.seed, key.sample)
+    yield from retried

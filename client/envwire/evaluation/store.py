@@ -26,7 +26,9 @@ class Store:
         self.scored: set[Key] = set()
         self.failed_before: set[Key] = set()
         if (folder / RUN_FILE).exists():
-            self.run = _continued(read_run(folder), run, folder)
+            stored = read_run(folder)
+            if any(not sample.failure for sample in read_samples(folder)):  # Until then, a setting may be put right.
+                self.run = _continued(stored, run, folder)
         elif any((folder / name).exists() for name in (SAMPLES_FILE, SUMMARY_FILE)):
             raise InvalidRequest(f"{folder} holds results but no {RUN_FILE}; give another --out")
         _replace(folder / RUN_FILE, [_readable(self.run)])

@@ -58,7 +58,8 @@ def describe(summaries: Sequence[Summary]) -> str:
 
 
 def _rows(summary: Summary) -> Iterator[tuple[str, str]]:
-    yield "scored", f"{summary.scored:,} samples of {summary.tasks:,} tasks"
+    yield "tasks", f"{summary.tasks:,}"
+    yield "samples", f"{summary.scored:,} scored"
     if summary.failed:
         yield "failed", f"{summary.failed:,}, left out of all means ({_counts(summary.failures)})"
     if summary.missing:

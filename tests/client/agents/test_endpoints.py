@@ -95,6 +95,14 @@ def test_a_full_context_ends_the_rollout_with_its_rewards(echo, said):
     assert (played.ending, played.reward) == ("max_tokens", 1.5)
 
 
+def test_a_prompt_that_fits_gets_what_room_is_left(echo):
+    def answer(request):
+        return refusal(400, "The maximum context length is 20") if "max_tokens" in request else completion("go")
+
+    with endpoint(answer) as server:
+        assert play(echo, OpenAIPolicy("m", server.url, max_tokens=20)).reward == 1.5
+
+
 @both_apis
 @pytest.mark.parametrize(("status", "advice"), [(401, "Check the key"), (404, "Check the model's name")])
 def test_a_wrong_key_or_model_stops_the_run_at_once(countdown, api, status, advice):

@@ -76,6 +76,12 @@ def test_a_run_where_everything_fails_stops_but_never_for_good(tmp_path):
     assert run(tmp_path, inline("Quiz"), broken, tasks=150).failed == 150
 
 
+def test_settings_may_change_until_a_sample_is_scored(tmp_path):
+    run(tmp_path, policy=broken, model="misspelt", samples=2)
+    assert run(tmp_path, tasks=2).scored == len(lines(tmp_path)) == 2
+    assert read_run(tmp_path).settings.model == "m"
+
+
 def test_a_run_can_grow(tmp_path):
     run(tmp_path)
     assert run(tmp_path, tasks=4, samples=2).scored == len(set(keys(tmp_path))) == 8
@@ -128,7 +134,7 @@ def test_credentials_are_not_stored(tmp_path):
     options = {"api_key": "S3", "judge": {"hf_token": "S3"}, "servers": ["https://me:S3@host/a?key=S3"], "size": 2}
     run(tmp_path, options=options, base_url="http://me:S3@host/v1", sampling={"headers": {"x": "S3"}})
     assert "S3" not in (tmp_path / "run.json").read_text()
-    harmless = {"max_tokens": 5, "answer_key": "a", "url": "http://host/a@b"}
+    harmless = {"max_tokens": 5, "answer_key": "a", "page": "http://host/a@b"}
     assert redacted(harmless) == harmless
 
 
