@@ -52,7 +52,7 @@ class _Report:
 
     def write(self, runs: dict[Path, Run]) -> int:
         self._page.write(standalone("report.html", _MODULES))
-        results = [
+        results: list[View] = [
             result | {"run": number}
             for number, (folder, run) in enumerate(runs.items())
             for result in self._results(run, read_samples(folder))

@@ -81,8 +81,10 @@ function choose(node) {
   fill(byId("about"), about(specs.get(episode.environment), path.findLast((step) => step.tools).tools));
   byId("composer").hidden = node.done;
   fill(byId("hint"), hint(node));
-  turnOf(node).scrollIntoView({ block: "start" });
+  scrollToCurrent();
 }
+
+const scrollToCurrent = () => turnOf(current).scrollIntoView();
 
 function turnOf(node) {
   const onclick = () => {
@@ -166,6 +168,7 @@ byId("composer").onkeydown = (event) => {
   event.preventDefault();
   attempt(send);
 };
+byId("transcript").addEventListener("load", scrollToCurrent, { capture: true }); // An image has got its height.
 window.onhashchange = () => attempt(resume);
 chooseByKeys(byId("tree"));
 
