@@ -39,16 +39,26 @@ class _Duel(textarena.TwoPlayerState):  # type: ignore[misc]
 
 class _Crowd(textarena.FFAMultiPlayerState):  # type: ignore[misc]
     def step(self, rotate_player: bool = True) -> Any:
-        """Once all are out, it would look for the next player for ever."""
+        """It would ask an eliminated player again, and once all are out, look for the next one for ever."""
+        if not self.is_player_alive(self.current_player_id):
+            self.made_invalid_move = False
         if not self.done and not any(map(self.is_player_alive, range(self.num_players))):
             self.set_draw("All players are eliminated.")
         return super().step(rotate_player)
+
+
+class _Santorini(textarena.FFAMultiPlayerState):  # type: ignore[misc]
+    def set_invalid_move(self, reason: str) -> None:
+        """Too many are said to lose the game, but it would only ask the same player again."""
+        if super().set_invalid_move(reason):
+            self.set_winners([seat for seat in range(self.num_players) if seat != self.current_player_id], reason)
 
 
 MENDED_STATES = {
     **dict.fromkeys(["Countdown", "Cryptarithm", "FifteenPuzzle", "Slitherlink", "ThreeCardMonte"], _Solitaire),
     **dict.fromkeys(["Checkers", "Tak"], _Duel),
     **dict.fromkeys(["MarketEntryGame", "PublicGoodsGame"], _Crowd),
+    "SantoriniBaseFixed": _Santorini,
 }
 
 ALSO_MISREAD = {"Stratego": (TypeError,)}

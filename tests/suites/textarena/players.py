@@ -20,5 +20,9 @@ def first_listed(view):
     return f"<think>my secret plan</think>{moves_in(view)[0]}"
 
 
+def passing(view):
+    return "pass"
+
+
 def mute(view):
     return None

@@ -142,6 +142,16 @@ def test_a_forfeit_earns_a_number(id):
     assert 0 <= end.rewards.total < 1
 
 
+@pytest.mark.parametrize(
+    ("id", "reward"), [("SantoriniBaseFixed-v0", -1), ("MarketEntryGame-v0", 0), ("PublicGoodsGame-v0", 0)]
+)
+def test_a_game_of_invalid_moves_ends(id, reward):
+    env, _ = started(id, opponent=f"{PLAYERS}:passing")
+    end = next(result for _ in range(50) if (result := env.step(Action("pass"))).terminated)
+    assert end.rewards.total == reward
+    assert 0 in end.info["forfeited"]
+
+
 @settings(max_examples=60)
 @given(
     st.sampled_from(["Sudoku-v0", "ConnectFour-v0", "TicTacToe-v0", "Mastermind-v0", "Nim-v0"]),
