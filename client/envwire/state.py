@@ -91,6 +91,8 @@ class EnvironmentSpec:
     tools: tuple[Tool, ...]
     branching: Literal["pure", "replay", "copy", "fork", "none"]
     deterministic: bool
+    fingerprint: str = ""
+    """Changes with the data, the version and the options. Where two are equal, a task and seed mean the same."""
 
 
 class _OnFirstUse:

@@ -250,4 +250,5 @@ def read_spec(message: pb.EnvironmentSpec) -> EnvironmentSpec:
         tools=tuple(map(_read_tool, message.tools)),
         branching=branching,
         deterministic=message.deterministic,
+        fingerprint=message.fingerprint,
     )

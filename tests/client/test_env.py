@@ -32,7 +32,12 @@ def make(request):
 
 def test_an_episode_from_start_to_end(make):
     env = make("Countdown")
-    assert env.spec == envwire.EnvironmentSpec(sample("Countdown"), "1", 10, None, ("reward",), (), "pure", True)
+    with envwire.make(sample("Countdown"), runtime="inline") as same:
+        fingerprint = same.spec.fingerprint
+    assert len(fingerprint) == 32
+    assert env.spec == envwire.EnvironmentSpec(
+        sample("Countdown"), "1", 10, None, ("reward",), (), "pure", True, fingerprint
+    )
     state = env.reset(task=np.int64(1), seed=2**64 - 1)
     for step, action in enumerate(["a", Action("b"), agents.Action("c"), agents.Action(Action("d"))], 1):
         result = env.step(state, action)

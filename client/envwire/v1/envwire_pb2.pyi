@@ -505,6 +505,7 @@ class EnvironmentSpec(_message.Message):
     TOOLS_FIELD_NUMBER: _builtins.int
     BRANCHING_FIELD_NUMBER: _builtins.int
     DETERMINISTIC_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.str
     """As the environment declares it."""
@@ -515,6 +516,10 @@ class EnvironmentSpec(_message.Message):
     branching: Global___Branching.ValueType
     deterministic: _builtins.bool
     """False where the same state and action may give another result."""
+    fingerprint: _builtins.str
+    """Changes with the environment's data, version and options. Where two are equal, a task and a
+    seed mean the same in both.
+    """
     @_builtins.property
     def signals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the signals that it gives."""
@@ -532,10 +537,11 @@ class EnvironmentSpec(_message.Message):
         tools: _abc.Iterable[Global___Tool] | None = ...,
         branching: Global___Branching.ValueType = ...,
         deterministic: _builtins.bool = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_steps", b"_max_steps", "_num_tasks", b"_num_tasks", "max_steps", b"max_steps", "num_tasks", b"num_tasks"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_steps", b"_max_steps", "_num_tasks", b"_num_tasks", "branching", b"branching", "deterministic", b"deterministic", "max_steps", b"max_steps", "name", b"name", "num_tasks", b"num_tasks", "signals", b"signals", "tools", b"tools", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_steps", b"_max_steps", "_num_tasks", b"_num_tasks", "branching", b"branching", "deterministic", b"deterministic", "fingerprint", b"fingerprint", "max_steps", b"max_steps", "name", b"name", "num_tasks", b"num_tasks", "signals", b"signals", "tools", b"tools", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_steps: _TypeAlias = _typing.Literal["max_steps"]  # noqa: Y015
     _WhichOneofArgType__max_steps: _TypeAlias = _typing.Literal["_max_steps", b"_max_steps"]  # noqa: Y015

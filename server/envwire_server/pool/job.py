@@ -21,7 +21,6 @@ class Traits:
     overlaps: bool
     """Its calls wait on an event loop, and do not occupy a worker."""
     runs_once: bool
-    fingerprint: bytes
 
 
 class Caller(Protocol):

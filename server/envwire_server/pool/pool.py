@@ -40,7 +40,7 @@ class Pool:
         first, *others = (worker.traits for worker in self._workers)
         for traits in others:
             for one, other in zip(first, traits, strict=True):
-                if one.fingerprint != other.fingerprint:
+                if one.spec.fingerprint != other.spec.fingerprint:
                     raise EnvironmentFailed(f"two workers loaded different versions of {one.name!r}")
         return first
 

@@ -188,11 +188,11 @@ class Supervisor:
         if error:
             raise locate(wire.read_error(pb.Error.FromString(error)), self._config.container)
         traits = []
-        for encoded, overlaps, fingerprint in environments:
+        for encoded, overlaps in environments:
             spec = pb.EnvironmentSpec.FromString(encoded)
-            traits.append(Traits(spec.name, spec, overlaps, spec.branching == pb.BRANCHING_NONE, fingerprint))
+            traits.append(Traits(spec.name, spec, overlaps, spec.branching == pb.BRANCHING_NONE))
         for old, new in zip(self.traits, traits, strict=False):
-            if old.fingerprint != new.fingerprint:
+            if old.spec.fingerprint != new.spec.fingerprint:
                 raise _Changed(f"{new.name!r} has changed since the server started; restart the server")
         process.serves_overlapping = any(each.overlaps for each in traits)
         self.traits, self.process, self.failure, self._baseline = traits, process, None, process.memory()

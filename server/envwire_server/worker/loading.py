@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import inspect
 import operator
 import os
@@ -63,6 +64,7 @@ class Blueprint:
         # Two of a user's classes may well have the same data, and so the same identity.
         kind = entry.id if adapter == "python" else adapter
         self.fingerprint = chain(b"", _stable_bytes([kind, self.spec.version, identity]))
+        self.spec = dataclasses.replace(self.spec, fingerprint=self.fingerprint.hex())
 
     def create(self) -> Any:
         # An episode that changes a list or an array from its options must not change it for the others.

@@ -118,14 +118,7 @@ class Worker:
         gc.freeze()  # Libraries and data are here to stay, so collections need not walk them.
         gc.set_threshold(_YOUNG_OBJECTS)
         stepper.cache.watch_memory()
-        loaded = [
-            [
-                wire.write_spec(served.spec).SerializeToString(),
-                served.pace.overlaps,
-                served.blueprint.fingerprint,
-            ]
-            for served in stepper.served.values()
-        ]
+        loaded = [(wire.write_spec(each.spec).SerializeToString(), each.overlaps) for each in stepper.served.values()]
         self._outbox.add(link.LOADED, [None, loaded])
         self._outbox.ring()
         return stepper

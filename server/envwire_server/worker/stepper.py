@@ -79,7 +79,7 @@ class Stepper:
             pace = served.local_pace
             yield _close(pace, functools.partial(pace.run, None, served.blueprint.prototype.close))
             if served.blueprint.additions:
-                yield _close(served.pace, served.blueprint.additions.close)
+                yield _close(served.signals_pace, served.blueprint.additions.close)
 
 
 class Served:
@@ -105,8 +105,9 @@ class Served:
             self.answer = functools.partial(Receipts(entry.name, self.pace, self.sealer).once, self._answer)
         if self.pace.overlaps:
             self.answer = functools.partial(_on_event_loop, self.answer)
-        if blueprint.additions and blueprint.additions.waits:
-            self.pace = overlapping  # For the gateway: its calls end on the event loop, and leave the worker free.
+        self.signals_pace = overlapping if blueprint.additions and blueprint.additions.waits else self.pace
+        self.overlaps = self.signals_pace.overlaps
+        """Its calls end on the event loop, and leave the worker free."""
 
     async def _answer(self, call: Call) -> Draft:
         try:
