@@ -15,7 +15,7 @@ from typing import Any
 
 from envwire import InvalidRequest, hints
 
-_ACCESS = re.compile(r"(url|api_key|token|password)$")
+_ACCESS = re.compile(r"(url|api_key|access_token|auth_token|password)$")
 
 
 def load_module(name: str) -> ModuleType:
@@ -51,16 +51,10 @@ def check_options(factory: Callable[..., Any], options: Mapping[str, Any]) -> No
         raise InvalidRequest(f"the options are wrong: {error}") from None
 
 
-def modules_that_need(*libraries: str) -> list[str]:
-    """The top-level modules of the installed packages that always depend on one of these."""
+def packages_that_need(*libraries: str) -> list[importlib.metadata.Distribution]:
+    """The installed packages that depend on one of these, other than through an extra."""
     requirement = re.compile(rf"({'|'.join(libraries)})(?![\w-])(?!.*extra ==)")
-    owners = importlib.metadata.packages_distributions()
-    return [
-        module
-        for module, names in owners.items()
-        if module.isidentifier() and not module.startswith("_")
-        if any(map(requirement.match, importlib.metadata.requires(names[0]) or ()))
-    ]
+    return [one for one in importlib.metadata.distributions() if any(map(requirement.match, one.requires or ()))]
 
 
 def telling(options: Mapping[str, Any]) -> list[tuple[str, Any]]:

@@ -15,7 +15,7 @@ def find(name: str) -> Callable[..., LiveEnvironment]:
         if "url" in options or name.startswith(("http://", "https://")):
             from envwire_adapters.openenv.remote import RemoteEnvironment
 
-            return RemoteEnvironment(**{"url": name} | options)
+            return RemoteEnvironment(options.pop("url", name), **options)
         from envwire_adapters.openenv import local
 
         return local.create(name, options)
@@ -24,4 +24,5 @@ def find(name: str) -> Callable[..., LiveEnvironment]:
 
 
 def names() -> list[str]:
-    return plugins.modules_that_need("openenv", "openenv-core")
+    packages = plugins.packages_that_need("openenv", "openenv-core")
+    return [name for package in packages for name in (package.read_text("top_level.txt") or package.name).split()]

@@ -22,11 +22,13 @@ _LONGEST_REQUEST = 16 * limits.MIB  # Uvicorn hangs up on more.
 class RemoteEnvironment(AsyncOpenEnv):
     global_random = False
 
-    def __init__(self, url: str, headers: dict[str, str] | None = None, **options: Any) -> None:
+    def __init__(
+        self, url: str, headers: dict[str, str] | None = None, deterministic: bool = False, **options: Any
+    ) -> None:
         self._options = options
         for option in options.keys() - OPTIONS:
             raise hints.unknown("option", option, {"url", "headers", *OPTIONS})
-        super().__init__(**{"deterministic": False} | options)
+        super().__init__(deterministic=deterministic, **options)
         if self.branching not in ("replay", "none"):
             raise InvalidRequest("a server's episode cannot be copied, so `branching` is 'replay' or 'none'")
         self._url, self._headers = url, headers

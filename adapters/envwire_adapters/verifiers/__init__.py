@@ -32,4 +32,4 @@ def find(name: str) -> Callable[..., LiveEnvironment]:
 
 
 def names() -> list[str]:
-    return plugins.modules_that_need("verifiers")
+    return [package.name for package in plugins.packages_that_need("verifiers")]

@@ -29,6 +29,7 @@ class Agent:
     def __init__(self, role: str, config: Any, ask: Ask, shared: Toolsets) -> None:
         self.config, self.trainable, self.closed = config, True, False
         self.trace: Any = None
+        self._opening: list[Any] = []
         self._role, self._ask, self._toolsets = role, ask, Toolsets(shared)
 
     @property
@@ -83,7 +84,7 @@ class Agent:
         )
         limits = RolloutLimits(max_turns=self.config.max_turns)
         self._session = RolloutSession(ctx=None, trace=trace, trace_stops=task.hooks("stop"), limits=limits)
-        self._opening: list[Any] = [vf.SystemMessage(content=data.system_prompt)] if data.system_prompt else []
+        self._opening = [vf.SystemMessage(content=data.system_prompt)] if data.system_prompt else []
         self._opening += [vf.UserMessage(content=data.prompt)] if isinstance(data.prompt, str) else data.prompt or []
         async with contextlib.aclosing(self._toolsets):
             await invoke(task.setup, {"trace": trace, "runtime": _NoRuntime()})

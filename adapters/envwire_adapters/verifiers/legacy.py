@@ -19,6 +19,7 @@ from verifiers.types import Response, ResponseMessage, ToolCall
 from envwire import EnvironmentFailed, InvalidRequest, Signal, SignalBundle, TimeStep, Tool
 from envwire_adapters import chat, plugins
 from envwire_adapters.toolbox.turn import settled
+from envwire_adapters.verifiers import xml_fields
 from envwire_adapters.verifiers.rollout import RolloutEnvironment, signal
 
 _SUMS = (vf.Rubric.score_rollout, vf.RubricGroup.score_rollout, EnvGroupRubric.score_rollout)
@@ -111,6 +112,7 @@ class _Policy:
 
 def _load(load_environment: Callable[..., Any], options: dict[str, Any]) -> Any:
     plugins.check_options(load_environment, options)
+    vf.XMLParser.parse = xml_fields.parse
     handlers = {kind: process_signals.getsignal(kind) for kind in (process_signals.SIGINT, process_signals.SIGTERM)}
     try:
         env = load_environment(**options)

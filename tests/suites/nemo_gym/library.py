@@ -72,9 +72,10 @@ def _read_item(item):
 
 
 def _response_for(action):
+    text = {"type": "output_text", "text": action.text, "annotations": []}
     output = [
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": json.dumps(call.arguments)}
         for call in action.tool_calls
-    ] or [{"type": "message", "id": "1", "content": [{"text": action.text, "annotations": []}]}]
+    ] or [{"type": "message", "id": "1", "role": "assistant", "content": [text]}]
     about = {"id": "1", "created_at": 0, "model": "m", "object": "response"}
     return about | {"output": output, "parallel_tool_calls": True, "tool_choice": "auto", "tools": []}

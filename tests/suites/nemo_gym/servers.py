@@ -8,6 +8,7 @@ import uvicorn
 from fastapi import FastAPI
 from nemo_gym.base_resources_server import SimpleResourcesServer
 from nemo_gym.server_utils import ServerClient
+from resources_servers.wordle import app as wordle
 
 NAMES = (
     "blackjack",
@@ -30,6 +31,7 @@ def app_of(name):
 
 
 if __name__ == "__main__":
+    wordle.valid_guesses = lambda: {"booby", "bogey", "chump", "crane", "ovate", "virus"}  # Its own list is a download.
     root = FastAPI()
     for name in NAMES:
         root.mount(f"/{name}", app_of(name))

@@ -16,7 +16,7 @@ STEPS = 4
 GAMES = {
     COUNTER: (
         library.SIMPLE,
-        [calls(("increment_counter", {"count": count}), ("get_counter_value", {})) for count in (1, 2, 3, "x")]
+        [calls(("increment_counter", {"count": count}), ("get_counter_value", {})) for count in (3, 9, 15, "x")]
         + [calls(("guess", {})), Action("Done."), Action("Done.")],
     ),
     WEATHER: (library.SIMPLE, [calls(("get_weather", {"city": "San Francisco"})), Action("Sunny.")]),

@@ -5,17 +5,21 @@ import signal
 
 import pytest
 import verifiers as vf
+from hypothesis import given
+from hypothesis import strategies as st
 from verifiers.types import Response, ResponseMessage
 
 import envwire
 from envwire import Action, EnvironmentFailed, InvalidRequest
 from envwire.testing import assert_passes
+from envwire_adapters.verifiers import xml_fields
 from tests.chats import calls, said
 from tests.oracle import Turn, assert_same_as_library
 from tests.suites.verifiers_legacy import environments
 from tests.support import eventually, serve
 
 ID = "verifiers/tests.suites.verifiers_legacy.environments"
+LIBRARYS_PARSE = vf.XMLParser.parse
 ACTIONS = {
     "reversal": [Action(text) for text in ("<answer>maerts</answer>", "<answer>kni</answer>", "surlaw")],
     "guessing": [Action(digit) for digit in "123"],
@@ -76,9 +80,21 @@ def test_it_equals_the_library(client, kind):
     assert len({transcript.turns[-1].reward for transcript in transcripts}) > 1
 
 
-@pytest.mark.parametrize("kind", ["reversal", "group"])
+@pytest.mark.parametrize("kind", ["group", "tools"])
 def test_it_passes_the_check(kind):
     assert assert_passes(ID, check_timeout=120, kind=kind)["declared signals"].status == "pass"
+
+
+@given(
+    st.lists(st.sampled_from(["<a>", "</a>", "<b>", "</b>", "<", "x", " ", "\n", "\x1c"])), st.booleans(), st.booleans()
+)
+def test_fields_are_parsed_as_the_library_does(pieces, strip, last):
+    arguments = vf.XMLParser(["a", ("b", "c")]), "".join(pieces), strip, last
+    assert xml_fields.parse(*arguments) == LIBRARYS_PARSE(*arguments)
+
+
+def test_an_open_tag_and_spaces_do_not_stall_the_parser(client):
+    assert client.env("reversal").score(0, "<answer>" + " " * 10**6).total == 0.25
 
 
 def test_each_reward_is_a_signal_with_its_weight(client):
