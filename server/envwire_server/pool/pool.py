@@ -32,6 +32,11 @@ class Pool:
     def is_healthy(self) -> bool:
         return not all(worker.failure for worker in self._workers)
 
+    @property
+    def may_hold_leases(self) -> bool:
+        leasing = (worker for worker in self._workers if any(traits.runs_once for traits in worker.traits))
+        return any(worker.waiting or (worker.process and worker.process.may_hold_leases) for worker in leasing)
+
     async def start(self) -> list[Traits]:
         """Returns once every worker is ready, or raises why one is not."""
         starts = [self._loop.create_future() for _ in self._workers]

@@ -134,6 +134,10 @@ class WorkerProcess(asyncio.Protocol):
         return len(self.jobs) > len(self._overlapping)
 
     @property
+    def may_hold_leases(self) -> bool:
+        return bool(self.jobs or self._board[link.LEASES])
+
+    @property
     def running(self) -> int:
         return self._board[link.RUNNING]
 

@@ -19,8 +19,9 @@ from envwire import limits
 LOADED, LOG = -1, -2
 NOBODY = 0
 
-# The board's cells: the running ticket, a count that rises with any other progress, then the withdrawn tickets.
-RUNNING, PULSE, _WITHDRAWN = 0, 1, 2
+# The board's cells: the running ticket, a count that rises with any other progress, a count that is 0 only while
+# there can be no lease, then the withdrawn tickets.
+RUNNING, PULSE, LEASES, _WITHDRAWN = range(4)
 _WITHDRAWN_CELLS = 16_384
 BOARD_BYTES = 8 * (_WITHDRAWN + _WITHDRAWN_CELLS)
 

@@ -67,6 +67,7 @@ class Worker:
                 for chore in stepper.chores():
                     self._board[PULSE] += 1
                     self._drive(NOBODY, chore)
+                self._board[link.LEASES] = len(stepper.cache.leases) + len(self._tasks) + len(self._paused)
                 self._receive()
         self._finish(stepper)
 
@@ -124,7 +125,7 @@ class Worker:
         return stepper
 
     def _run_batch(self, stepper: Stepper, first_ticket: int, calls: Sequence[frames.Call]) -> None:
-        self._board[RUNNING] = NOBODY
+        self._board[RUNNING], self._board[link.LEASES] = NOBODY, 1
         self._outbox.begin_batch(len(calls))
         # Admitting all before running any keeps each loop's code in the processor's cache.
         for ticket, work in enumerate(list(map(stepper.answer, calls)), first_ticket):
