@@ -18,6 +18,7 @@ import psutil
 
 ROOT = Path(__file__).parent.parent
 _PATIENCE_SECONDS = 120
+_KEY = secrets.token_hex(32)  # Replicas share it.
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
@@ -130,4 +131,4 @@ def _environment() -> dict[str, str]:
     # A proxy would stand between client and server, and without bytecode every start would compile.
     unwanted = ("_PROXY", "PYTHONDONTWRITEBYTECODE", "ENVWIRE_TOKEN")
     inherited = {name: value for name, value in os.environ.items() if not name.upper().endswith(unwanted)}
-    return inherited | _NO_TELEMETRY | {"ENVWIRE_KEY": secrets.token_hex(32)}
+    return inherited | _NO_TELEMETRY | {"ENVWIRE_KEY": _KEY}

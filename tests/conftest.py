@@ -4,6 +4,7 @@ from hypothesis import settings
 
 os.environ["ENVWIRE_KEY"] = "the-key-that-all-tests-share-unless-they-set-another"
 os.environ.pop("ENVWIRE_TOKEN", None)
+os.environ["ENVWIRE_GRACE"] = "0"  # Or servers would wait for the leases that tests abandon.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -54,12 +54,14 @@ def pool_settings(runtime: Runtime, *others: str) -> dict[str, Any]:
     return {"runtime": runtime}
 
 
-def serve(ids: Sequence[str], on_ready: Callable[[str, list[str]], None], tls: dict[str, str], **settings: Any) -> None:
+def serve(
+    ids: Sequence[str], on_ready: Callable[[str, list[str]], None], tls: dict[str, str], grace: float, **settings: Any
+) -> None:
     with _server_extra():
         from envwire_server.config import load_config
         from envwire_server.gateway.access import Tls
         from envwire_server.gateway.server import serve
-    serve(load_config(ids, **settings), on_ready, tls=Tls(**tls))
+    serve(load_config(ids, **settings), on_ready, tls=Tls(**tls), grace=grace)
 
 
 def installed(adapter: str | None) -> list[str]:

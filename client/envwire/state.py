@@ -32,7 +32,7 @@ class State:
     """The seal, as opaque bytes. In the inline runtime, the environment's plain value."""
     metadata: StateMetadata
     replica: str = field(default="", repr=False, compare=False)
-    """The address that made this state: a hint that saves replays."""
+    """The name of the replica that made this state: a hint that saves replays."""
     inline_seal: bytes | None = field(default=None, repr=False, compare=False)
     """The seal, where `hidden` is the plain value."""
 

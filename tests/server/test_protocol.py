@@ -107,7 +107,7 @@ def test_each_call_on_a_stream_has_its_own_reply(channel):
     )
     hello, *responses = EnvironmentServiceStub(channel).Stream(iter([calls]))
     replies = {id: rest for each in responses for id, *rest in zip(each.ids, each.flags, each.texts, strict=True)}
-    assert hello == pb.StreamResponse()
+    assert (hello.ids, hello.replica.draining, len(hello.replica.fingerprints)) == ([], False, 3)
     assert replies == {0: [0, "What is the code?"]} | {id: [pb.REPLY_FLAG_ERROR, ""] for id in range(1, 5)}
 
 

@@ -1,6 +1,8 @@
 """Serve environments over gRPC."""
 
 import argparse
+import contextlib
+import math
 import os
 import shlex
 import sys
@@ -24,6 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", metavar="N", type=int, help="processes in each pool")
     parser.add_argument("--timeout", metavar="SECONDS", type=float, help="for one reset or step")
     parser.add_argument(
+        "--grace",
+        metavar="SECONDS",
+        type=_seconds,
+        default=os.environ.get("ENVWIRE_GRACE") or "25",
+        help="how long SIGTERM waits for running calls and leases (default $ENVWIRE_GRACE, or else 25)",
+    )
+    parser.add_argument(
         "--reveal",
         action="store_true",
         help="let callers open seals, and show what environments print and raise",
@@ -41,6 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.ids,
         _announce,
         tls={name: getattr(arguments, f"tls_{name}") for name in _TLS_FILES},
+        grace=arguments.grace,
         options=dict(arguments.options),
         catalogue=arguments.config,
         listen=arguments.listen,
@@ -49,6 +59,13 @@ def run(arguments: argparse.Namespace) -> None:
         reveal=arguments.reveal,
         pool_settings=pool_settings(arguments),
     )
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
 
 
 def _announce(address: str, names: list[str]) -> None:

@@ -1,6 +1,7 @@
 """Opens gRPC's channels, and says why a stream on one ended."""
 
 import re
+import socket
 import ssl
 from types import ModuleType
 from typing import Any
@@ -10,23 +11,19 @@ import grpc
 from envwire import limits, wire
 from envwire.errors import EnvwireError, InvalidRequest, Unauthenticated, Unavailable
 from envwire.transport import pem
+from envwire.transport.lane import Dismissed
 from envwire.transport.settings import Credentials
 
-OPEN_SECONDS = 5.0
+RESOLVE_SECONDS = 3.0
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
     ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
     ("grpc.enable_http_proxy", 0),  # Proxy variables would capture even localhost.
     ("grpc.enable_retries", 0),  # The dispatcher knows what is safe to retry.
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.use_local_subchannel_pool", 1),  # A connection of its own, which a balancer may send elsewhere.
 )
+_NAME_OPTIONS = ("grpc.default_authority", "grpc.ssl_target_name_override")
 _UNTRUSTED = re.compile("CERTIFICATE_VERIFY_FAILED|Verification Check failed|not in peer certificate")
 _HUNG_UP = re.compile("failed to connect(?!.*[Hh]andshake).*(Socket closed|reset by peer|Broken pipe|ALERT)")
 
@@ -45,12 +42,12 @@ class Dialler:
         self._roots = None if authority in ("", "public") else pem.read_authority(authority)
         self._identity = pem.read_identity(cert, key) if cert or key else ()
 
-    def channel(self, library: ModuleType, address: str) -> Any:
-        """`library` is `grpc` or `grpc.aio`."""
+    def channel(self, library: ModuleType, address: str, authority: str = "") -> Any:
+        """`library` is `grpc` or `grpc.aio`. `authority` is the HOST:PORT that the address was resolved from."""
+        name = self.given["tls_server_name"] or authority
+        options = [*_OPTIONS, *((option, name) for option in _NAME_OPTIONS if name)]
         if not self._uses_tls:
-            return library.insecure_channel(address, _OPTIONS)
-        name = self.given["tls_server_name"]
-        options = (*_OPTIONS, ("grpc.ssl_target_name_override", name)) if name else _OPTIONS
+            return library.insecure_channel(address, options)
         return library.secure_channel(address, grpc.ssl_channel_credentials(self._roots, *self._identity), options)
 
     def stream(self, channel: Any, *frames: Any) -> Any:
@@ -60,6 +57,8 @@ class Dialler:
     def explain(self, address: str, code: grpc.StatusCode | None, details: str | None) -> EnvwireError:
         """Why a stream ended. Only `Unavailable` is worth waiting out. This may block for a second."""
         details = details or "the server ended the stream"
+        if code is grpc.StatusCode.OK:
+            return Dismissed(f"{address} is shutting down")
         if code is grpc.StatusCode.UNAUTHENTICATED:
             return Unauthenticated(f"{address}: {details}")
         if code is grpc.StatusCode.UNIMPLEMENTED:
@@ -82,9 +81,22 @@ class Dialler:
         return None
 
 
-def _offers_tls(address: str) -> bool:
-    host, _, port = address.rpartition("/")[2].rpartition(":")
+def resolve(name: str) -> list[str]:
+    """The addresses behind `dns:///HOST:PORT`. gRPC would look again only when a connection is lost."""
     try:
-        return bool(ssl.get_server_certificate((host.strip("[]"), int(port)), timeout=1))
+        found = socket.getaddrinfo(*_host_and_port(name), type=socket.SOCK_STREAM)
+    except (OSError, ValueError):
+        return []
+    return [("[{}]:{}" if family == socket.AF_INET6 else "{}:{}").format(*place) for family, *_, place in found]
+
+
+def _offers_tls(address: str) -> bool:
+    try:
+        return bool(ssl.get_server_certificate(_host_and_port(address), timeout=1))
     except (OSError, ValueError):
         return False
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition("/")[2].rpartition(":")
+    return host.strip("[]"), int(port)

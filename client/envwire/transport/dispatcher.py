@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import random
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from envwire import frames, limits, wire
 from envwire.errors import EnvwireError, HistoryNeeded, InvalidState, Unavailable
+from envwire.transport import likeness
+from envwire.transport.fleet import Fleet, backoff
+from envwire.transport.lane import Dismissed, Lane
 from envwire.transport.requests import Request, Waiter
+from envwire.transport.settings import Settings
+from envwire.v1 import envwire_pb2 as pb
 
 _FRAMES_IN_FLIGHT = 4  # So that client, gateway and workers each have one to work on, and one waits.
 _FEWEST_FRAME_CALLS, _MOST_FRAME_CALLS = 64, 256
@@ -21,53 +24,30 @@ _WINDOW_CALLS = 16_384  # Past the window, calls wait here unencoded: overload s
 _WINDOW_BYTES = 32 * limits.MIB
 _FIRST_CONTACT_SECONDS = 10.0  # An address that never answered is more likely wrong than restarting.
 _FEWEST_TRIES = 3
-_LEASE_RECONNECTS = 8  # A few seconds, before other replicas are left to say that the episode is lost.
-
-
-class Lane:
-    """The calls for one replica, which share one stream."""
-
-    def __init__(self, address: str) -> None:
-        self.address = address
-        self.queued: deque[Request] = deque()
-        self.sent: dict[int, Request] = {}
-        self.sent_bytes = 0
-        self.cancelled_ids: list[int] = []
-        self.last_frame = 0.0
-        self.is_open = False
-        self.failures = 0  # Attempts to open the stream that failed in a row.
-
-    @property
-    def load(self) -> int:
-        return len(self.queued) + len(self.sent)
 
 
 class Dispatcher:
-    """A driver opens a stream for each lane, reports what happens on it, and sends what `next_frame` gives.
+    """A driver opens a stream for each lane that it is given, reports what happens on it, and sends its frames.
 
-    `wake(lane)` tells it that there may be a frame, and `call_later(seconds, function)` is its timer.
+    It also calls `tick` every `TICK_SECONDS`, and reports what the settings' names resolve to.
     """
 
     def __init__(
         self,
-        addresses: Sequence[str],
-        retry_seconds: float,
-        wake: Callable[[Lane], object],
+        settings: Settings,
+        dial: Callable[[Lane], object],
         call_later: Callable[[float, Callable[[], None]], object],
     ) -> None:
-        self.lanes = {address: Lane(address) for address in addresses}
-        self._retry_seconds = retry_seconds
-        self._wake, self._call_later = wake, call_later
-        self._open: deque[Lane] = deque()
-        self._stranded: list[Request] = []  # No lane is open.
+        self.fleet = Fleet(settings, dial)
+        self._retry_seconds, self._call_later = settings.retry_seconds, call_later
+        self._stranded: list[Request] = []  # No lane can take them yet.
         self._resting: list[Request] = []  # A server said Unavailable.
         self._ids = itertools.count(1)
-        self._jitter = random.Random()  # Not the global one, which the caller may have seeded.
         self._ever_open = False
 
     @property
     def has_callers(self) -> bool:
-        queued = (request for lane in self.lanes.values() for request in lane.queued)
+        queued = (request for lane in self.fleet.lanes for request in lane.queued)
         return any(request.waiter is not None for request in (*self._stranded, *self._resting, *queued))
 
     def submit(self, request: Request, waiter: Waiter) -> None:
@@ -77,18 +57,29 @@ class Dispatcher:
     def cancel(self, requests: Iterable[Request]) -> None:
         for request in requests:
             request.waiter = None
-            for lane in self._open:
+            for lane in self.fleet.lanes:
                 if lane.sent.pop(request.id, None):
                     lane.sent_bytes -= request.size
                     lane.cancelled_ids.append(request.id)
-                    self._wake(lane)
+                    lane.wake()
 
-    def fail_all(self, error: EnvwireError) -> None:
-        for lane in self.lanes.values():
-            self._stranded += self._empty(lane)
+    def stop(self, error: EnvwireError) -> None:
+        self.fleet.stop()
+        for lane in self.fleet.lanes:
+            self._stranded += lane.take_sent() + lane.take_queued()
         for request in self._stranded + self._resting:
             request.finish(_copy(error))
         self._stranded, self._resting = [], []
+
+    def tick(self) -> None:
+        self.fleet.tick()
+        self._place_again()
+
+    def resolved(self, name: str, addresses: list[str]) -> None:
+        self.fleet.resolved(name, addresses)
+        self._place_again()
+        if not self.fleet.lanes:
+            self._give_up_on_stranded(Unavailable(f"{name} resolves to no address"))
 
     def linger(self, lane: Lane) -> float:
         """Seconds to wait for more calls. A message costs as much as ten steps, so a busy lane sends few."""
@@ -121,94 +112,125 @@ class Dispatcher:
         lane.sent_bytes += size
         return frame or None
 
-    def opened(self, lane: Lane) -> None:
-        lane.is_open, lane.failures, self._ever_open = True, 0, True
-        self._open.append(lane)
-        stranded, self._stranded = self._stranded, []
-        for request in stranded:
-            self._place(request)
-
     def received(self, lane: Lane, frame: bytes) -> None:
-        for reply in frames.read_replies(frame):
+        lane.heard()
+        replies = frames.read_replies(frame)
+        if not replies:
+            self._read_notice(lane, pb.StreamResponse.FromString(frame))
+        for reply in replies:
             request = lane.sent.pop(reply[0], None)
             if request is None:
                 continue
             lane.sent_bytes -= request.size
-            outcome = read_outcome(request, reply, lane.address)
+            outcome = read_outcome(request, reply, lane.home)
             if outcome is NEEDS_HISTORY:
-                lane.queued.appendleft(request)
+                self._send_history(request, lane)
             elif type(outcome) is Unavailable:
-                self._rest(request, outcome)
+                self._rest(request, outcome, lane)
             else:
                 request.finish(outcome)
         if lane.queued:
-            self._wake(lane)
+            lane.wake()
 
-    def closed(self, lane: Lane, error: EnvwireError) -> float:
-        """The stream ended or did not open. Returns how many seconds to wait before the next attempt."""
-        was_open, lane.is_open = lane.is_open, False
-        if was_open:
-            self._open.remove(lane)
-            for request in lane.sent.values():
-                # Only this replica can know whether the call ran, so it gets one chance to come back.
-                request.resent, request.has_details, request.replica = True, True, lane.address
-                if self._is_overdue(request):
-                    request.finish(_copy(error))
-        else:
-            lane.failures += 1
-        for request in self._empty(lane):
-            self._place(request)
-        if not was_open:
-            self._give_up_on_stranded(error)
-        return self._backoff(lane.failures)
+    def closed(self, lane: Lane, error: EnvwireError) -> None:
+        """The stream ended or did not open."""
+        self.fleet.closed(lane)
+        unanswered = lane.take_sent()
+        for request in unanswered:
+            if request.is_leased and not isinstance(
+                error, Dismissed
+            ):  # Only this replica can know whether the call ran.
+                request.resent, request.has_details, request.replica = True, True, lane.home
+            if self._is_overdue(request):
+                request.finish(_copy(error))
+        self._place_again(unanswered + lane.take_queued())
+        if not lane.home:
+            self._scout_failed(lane, error)
+
+    def _read_notice(self, lane: Lane, notice: pb.StreamResponse) -> None:
+        lane.heard(notice.coming_bytes)
+        if notice.HasField("replica"):
+            is_scout, lane.replica, self._ever_open = not lane.home, notice.replica, True
+            displaced = self.fleet.greeted(lane)
+            self._place_again(displaced.take_queued() if displaced else [])
+            if is_scout and lane.replica.draining:
+                self._scout_failed(lane, Unavailable(f"{lane.address} is shutting down"))
+
+    def _scout_failed(self, lane: Lane, error: EnvwireError) -> None:
+        is_hopeless = self.fleet.failed(lane, error)
+        self._place_again()
+        if not self.fleet.homes:
+            self._give_up_on_stranded(error, is_hopeless)
 
     def _place(self, request: Request) -> None:
-        lane = self.lanes.get(request.replica)
-        if lane is None or lane.failures > (_LEASE_RECONNECTS if request.is_leased else 0):
-            if not self._open:
-                request.deadline = request.deadline or time.monotonic() + self._patience
-                self._stranded.append(request)
-                return
-            lane = self._open[0] if len(self._open) == 1 else self._less_loaded_of_next_two()
+        fleet = self.fleet
+        lane = fleet.homes.get(request.replica)
+        if lane is None:
+            if request.is_leased or request.shunned or fleet.is_mixed or not fleet.ready:
+                lane = self._choose_with_care(request)
+                if lane is None:
+                    return
+            else:
+                lane = fleet.ready[0] if len(fleet.ready) == 1 else self._less_loaded_of_next_two()
         lane.queued.append(request)
         if len(lane.queued) in (1, _ENOUGH_CALLS):
-            self._wake(lane)
+            lane.wake()
 
     def _less_loaded_of_next_two(self) -> Lane:
-        self._open.rotate(-1)
-        first, second = self._open[0], self._open[1]
+        ready = self.fleet.ready
+        ready.rotate(-1)
+        first, second = ready[0], ready[1]
         return first if first.load <= second.load else second
 
-    def _empty(self, lane: Lane) -> list[Request]:
-        requests = [*lane.sent.values(), *lane.queued]
-        lane.sent.clear()
-        lane.queued.clear()
-        lane.cancelled_ids.clear()
-        lane.sent_bytes = 0
-        return [request for request in requests if request.waiter is not None]
+    def _choose_with_care(self, request: Request) -> Lane | None:
+        """None where the request has to wait, or has failed."""
+        fleet, has_lease = self.fleet, request.is_leased and request.replica
+        if has_lease and request.replica in fleet.draining:
+            return fleet.draining[request.replica]
+        if not fleet.ready or (has_lease and fleet.search_for(request.replica)):
+            request.deadline = request.deadline or time.monotonic() + self._patience
+            self._stranded.append(request)
+            return None
+        fleet.ready.rotate(-1)
+        able = (lane for lane in fleet.ready if not (fleet.is_mixed and likeness.objection(lane.replica, request)))
+        if choice := list(itertools.islice(able, 2)):
+            return min(choice, key=lambda lane: (lane.home == request.shunned, lane.load))
+        request.finish(likeness.objection(fleet.ready[0].replica, request))
+        return None
 
-    def _give_up_on_stranded(self, error: EnvwireError) -> None:
-        hopeless = not isinstance(error, Unavailable) and all(lane.failures for lane in self.lanes.values())
+    def _place_again(self, requests: Iterable[Request] = ()) -> None:
+        """These, and the stranded ones, now that the lanes may have changed."""
+        stranded, self._stranded = self._stranded, []
+        for request in (*stranded, *requests):
+            if request.waiter is not None:
+                self._place(request)
+
+    def _send_history(self, request: Request, lane: Lane) -> None:
+        if lane.is_finished or lane.replica.draining:
+            self._place(request)
+        else:
+            lane.queued.appendleft(request)
+
+    def _give_up_on_stranded(self, error: EnvwireError, is_hopeless: bool = False) -> None:
         now = time.monotonic()
         for request in self._stranded:
-            if hopeless or now >= request.deadline:
+            if is_hopeless or now >= request.deadline:
                 request.finish(_copy(error))
-        self._stranded = [request for request in self._stranded if request.waiter is not None]
 
-    def _rest(self, request: Request, error: Unavailable) -> None:
+    def _rest(self, request: Request, error: Unavailable, lane: Lane) -> None:
         if self._is_overdue(request):
             request.finish(error)
             return
         if not self._resting:
-            self._call_later(self._backoff(request.failures), self._retry_resting)
+            self._call_later(backoff(request.failures), self._retry_resting)
+        request.shunned = lane.home  # It fails calls quickly, and so looks idle.
         if not request.is_leased:
             request.replica = ""
         self._resting.append(request)
 
     def _retry_resting(self) -> None:
         resting, self._resting = self._resting, []
-        for request in resting:
-            self._place(request)
+        self._place_again(resting)
 
     def _is_overdue(self, request: Request) -> bool:
         """Count a failed try, and say whether it was the last."""
@@ -220,9 +242,6 @@ class Dispatcher:
     @property
     def _patience(self) -> float:
         return self._retry_seconds if self._ever_open else min(self._retry_seconds, _FIRST_CONTACT_SECONDS)
-
-    def _backoff(self, failures: int) -> float:
-        return min(0.02 * 2.0 ** min(failures, 10), 1.0) * self._jitter.uniform(0.5, 1.0)
 
 
 NEEDS_HISTORY = object()
@@ -252,4 +271,4 @@ def _can_be_written(request: Request) -> bool:
 
 def _copy(error: EnvwireError) -> EnvwireError:
     """Each caller raises an error of its own, or their tracebacks would pile up on one."""
-    return type(error)(*error.args)
+    return (Unavailable if isinstance(error, Dismissed) else type(error))(*error.args)

@@ -14,13 +14,14 @@ import grpc
 import msgpack
 
 from envwire.transport.channels import Dialler
+from envwire.transport.lane import Lane
 from envwire.transport.settings import Credentials
 
 
 class RelayedStream:
     """As much of a gRPC stream as `ThreadConnection` uses."""
 
-    def __init__(self, dialler: Dialler, address: str, frames: Iterator[bytes]) -> None:
+    def __init__(self, dialler: Dialler, lane: Lane, frames: Iterator[bytes]) -> None:
         self._pipe, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
@@ -30,7 +31,7 @@ class RelayedStream:
                 start_new_session=True,
             )
         self._status = grpc.StatusCode.UNAVAILABLE.name, "the relay process ended"
-        opening = msgpack.packb([address, dialler.given])
+        opening = msgpack.packb([lane.address, lane.authority, dialler.given])
         threading.Thread(target=self._send, args=(opening, frames), daemon=True).start()
 
     def __iter__(self) -> Iterator[bytes]:
@@ -55,6 +56,7 @@ class RelayedStream:
             self._pipe.send_bytes(opening)
             for frame in frames:
                 self._pipe.send_bytes(frame)
+            self._pipe.send_bytes(b"")
 
 
 def main() -> None:
@@ -63,14 +65,14 @@ def main() -> None:
 
     def frames() -> Iterator[bytes]:
         with contextlib.suppress(EOFError, OSError):
-            while True:
-                yield pipe.recv_bytes()
+            yield from iter(pipe.recv_bytes, b"")
+            return
         os._exit(0)
 
     with contextlib.suppress(EOFError, OSError):
-        address, credentials = msgpack.unpackb(pipe.recv_bytes())
+        address, authority, credentials = msgpack.unpackb(pipe.recv_bytes())
         dialler = Dialler(Credentials(**credentials))
-        channel = dialler.channel(grpc, address)
+        channel = dialler.channel(grpc, address, authority)
         stream = dialler.stream(channel, frames())
         with contextlib.suppress(grpc.RpcError):
             for frame in stream:

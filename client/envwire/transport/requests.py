@@ -44,6 +44,7 @@ class Request:
     waiter: Waiter | None = None  # None again once it is answered or cancelled.
     replica = ""  # Where it had best go.
     is_leased = False  # Nowhere else will do.
+    shunned = ""  # Where it had best not go again.
     size = 0  # Roughly its bytes on the wire.
     with_history = False
     resent = False

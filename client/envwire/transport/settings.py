@@ -47,3 +47,8 @@ class Settings:
             if target.startswith(("http://", "https://")) or not (has_port or target.startswith("unix:")):
                 raise InvalidRequest(f"{target!r} is not an address: use HOST:PORT, dns:///HOST:PORT or unix:PATH")
         return cls(addresses, credentials, retry_seconds)
+
+    @property
+    def names(self) -> list[str]:
+        """The addresses that stand for all that their name resolves to."""
+        return [address for address in self.addresses if address.startswith("dns:///")]

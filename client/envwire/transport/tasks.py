@@ -5,14 +5,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 import grpc
 
 from envwire.errors import EnvwireError, InvalidRequest, Unavailable
 from envwire.transport import channels, forks
-from envwire.transport.dispatcher import Dispatcher, Lane
+from envwire.transport.dispatcher import Dispatcher
+from envwire.transport.fleet import TICK_SECONDS
+from envwire.transport.lane import Lane
 from envwire.transport.requests import Countdown, Request
 from envwire.transport.settings import Settings
 from envwire.transport.threads import ThreadConnection
@@ -28,14 +30,13 @@ class TaskConnection:
     def __init__(self, settings: Settings) -> None:
         self.loop = asyncio.get_running_loop()
         self._dialler = channels.Dialler(settings.credentials)
-        self._work = {address: asyncio.Event() for address in settings.addresses}
-        self._dispatcher = Dispatcher(
-            settings.addresses,
-            settings.retry_seconds,
-            wake=lambda lane: self._work[lane.address].set(),
-            call_later=self.loop.call_later,
-        )
-        self._tasks: dict[Lane, asyncio.Task[None]] = {}
+        self._dispatcher = Dispatcher(settings, self._dial, self.loop.call_later)
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._put_off: list[Callable[[], None]] | None = None
+        self._keep_up(self._tick)
+        for name in settings.names:
+            self._keep_up(functools.partial(self._resolve, name))
+        self._dispatcher.fleet.start()
 
     def submit(self, requests: Sequence[Request]) -> asyncio.Future[None]:
         """The future is done once each request has its outcome."""
@@ -43,8 +44,8 @@ class TaskConnection:
         waiter = answered if len(requests) == 1 else Countdown(len(requests), functools.partial(_settle, answered))
         for request in requests:
             self._dispatcher.submit(request, waiter)
-        if len(self._tasks) < len(self._work):
-            self._start_tasks()
+        if self._put_off is not None:
+            self._resume()
         return answered
 
     def cancel(self, requests: Sequence[Request]) -> None:
@@ -56,36 +57,70 @@ class TaskConnection:
             self.loop.call_soon_threadsafe(self._stop)
 
     async def wait_closed(self) -> None:
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-
-    def _start_tasks(self) -> None:
-        for lane in self._dispatcher.lanes.values():
-            if lane not in self._tasks:
-                self._tasks[lane] = self.loop.create_task(self._keep_open(lane))
-                self._tasks[lane].add_done_callback(functools.partial(self._task_ended, lane))
-
-    def _task_ended(self, lane: Lane, task: asyncio.Task[None]) -> None:
-        """A program may cancel every task of a loop and then go on using it."""
-        del self._tasks[lane]
-        self._dispatcher.closed(lane, Unavailable("the connection's task was cancelled"))
-        if self._dispatcher.has_callers:
-            self._start_tasks()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _stop(self) -> None:
-        self._dispatcher.fail_all(InvalidRequest("the client was closed during the call"))
-        for task in self._tasks.values():
+        self._dispatcher.stop(InvalidRequest("the client was closed during the call"))
+        for task in self._tasks:
             task.cancel()
 
-    async def _keep_open(self, lane: Lane) -> None:
-        async with self._dialler.channel(grpc.aio, lane.address) as channel:
-            while True:
-                error = await self._use(lane, self._dialler.stream(channel))
-                await asyncio.sleep(self._dispatcher.closed(lane, error))
+    def _start(self, work: Callable[[], Coroutine[Any, Any, Any]], then: Callable[[Any], None]) -> None:
+        """`then` gets the work's result, or None if it was cancelled."""
 
-    async def _use(self, lane: Lane, stream: Any) -> EnvwireError:
+        def ended(task: asyncio.Task[Any]) -> None:
+            self._tasks.remove(task)
+            if task.cancelled() and self._put_off is None:
+                self._put_off = []
+            then(None if task.cancelled() else task.result())
+            if self._put_off is not None and self._dispatcher.has_callers:
+                self._resume()
+
+        if self._put_off is None:
+            self._tasks.add(task := self.loop.create_task(work()))
+            task.add_done_callback(ended)
+        else:
+            self._put_off.append(lambda: self._start(work, then))
+
+    def _resume(self) -> None:
+        """A program cancels every task to end its loop, or else goes on using it. Only a call shows which."""
+        put_off, self._put_off = self._put_off or [], None
+        for start in put_off:
+            start()
+
+    def _keep_up(self, chore: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self._start(chore, lambda _: self._keep_up(chore))
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            self._dispatcher.tick()
+
+    async def _resolve(self, name: str) -> None:
+        while True:
+            self._dispatcher.resolved(name, await asyncio.to_thread(channels.resolve, name))
+            await asyncio.sleep(channels.RESOLVE_SECONDS)
+
+    def _dial(self, lane: Lane) -> None:
+        def closed(error: EnvwireError | None) -> None:
+            self._dispatcher.closed(lane, error or Unavailable("the connection's task was cancelled"))
+
+        self._start(lambda: self._run(lane), closed)
+
+    async def _run(self, lane: Lane) -> EnvwireError:
+        await asyncio.sleep(lane.pause)
+        try:
+            async with self._dialler.channel(grpc.aio, lane.address, lane.authority) as channel:
+                stream = self._dialler.stream(channel)
+                await self._use(lane, stream)
+                ending = lane.address, await stream.code(), await stream.details()
+            return await asyncio.to_thread(self._dialler.explain, *ending)
+        except Exception as cause:  # Were the lane not closed, its callers would wait for ever.
+            return Unavailable(f"cannot reach {lane.address}: {cause!r}")
+
+    async def _use(self, lane: Lane, stream: Any) -> None:
+        lane.attach((work := asyncio.Event()).set, stream.cancel)
         # In a task of its own, as cancelling a stream raises CancelledError in whoever reads it.
-        reader = self.loop.create_task(self._read(lane, stream))
-        opening = self.loop.call_later(channels.OPEN_SECONDS, lambda: lane.is_open or stream.cancel())
+        reader = self.loop.create_task(self._read(lane, stream, work))
         try:
             await asyncio.wait([reader])
         except asyncio.CancelledError:
@@ -93,28 +128,25 @@ class TaskConnection:
             await asyncio.sleep(_SETTLE_SECONDS)
             raise
         finally:
-            opening.cancel()
             reader.cancel()
         if reader.cancelled() or reader.exception():
             stream.cancel()
-        return await asyncio.to_thread(self._dialler.explain, lane.address, await stream.code(), await stream.details())
 
-    async def _read(self, lane: Lane, stream: Any) -> None:
+    async def _read(self, lane: Lane, stream: Any, work: asyncio.Event) -> None:
         with contextlib.suppress(grpc.RpcError):
-            if await stream.read() is grpc.aio.EOF:
+            if (greeting := await stream.read()) is grpc.aio.EOF:
                 return
-            self._dispatcher.opened(lane)
-            writer = self.loop.create_task(self._write(lane, stream))
+            self._dispatcher.received(lane, greeting)
+            writer = self.loop.create_task(self._write(lane, stream, work))
             try:
                 while (frame := await stream.read()) is not grpc.aio.EOF:
                     self._dispatcher.received(lane, frame)
             finally:
                 writer.cancel()
 
-    async def _write(self, lane: Lane, stream: Any) -> None:
-        work = self._work[lane.address]
+    async def _write(self, lane: Lane, stream: Any, work: asyncio.Event) -> None:
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):  # The reader reports the end.
-            while True:
+            while not lane.is_finished:
                 work.clear()
                 if seconds := self._dispatcher.linger(lane):
                     timer = self.loop.call_later(seconds, work.set)
@@ -123,8 +155,9 @@ class TaskConnection:
                     work.clear()
                 if frame := self._dispatcher.next_frame(lane):
                     await stream.write(frame)
-                else:
+                elif not lane.is_finished:
                     await work.wait()
+            await stream.done_writing()
 
 
 class BridgedConnection:

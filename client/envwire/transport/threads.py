@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,9 @@ import grpc
 
 from envwire.errors import EnvwireError, InvalidRequest, Unavailable
 from envwire.transport import channels, forks
-from envwire.transport.dispatcher import Dispatcher, Lane
+from envwire.transport.dispatcher import Dispatcher
+from envwire.transport.fleet import TICK_SECONDS
+from envwire.transport.lane import Lane
 from envwire.transport.relay import RelayedStream
 from envwire.transport.requests import Countdown, Request
 from envwire.transport.settings import Settings
@@ -25,20 +28,13 @@ class ThreadConnection:
         self._dialler, self._revive = channels.Dialler(settings.credentials), revive
         self._lock = threading.RLock()  # Guards the dispatcher. A finalizer may close us while we hold it.
         self._closed = threading.Event()
-        self._streams: dict[str, Any] = {}
-        self._work = {address: threading.Condition(self._lock) for address in settings.addresses}
-        self._dispatcher = Dispatcher(
-            settings.addresses,
-            settings.retry_seconds,
-            wake=lambda lane: self._work[lane.address].notify_all(),
-            call_later=self._call_later,
-        )
-        self._threads = [
-            threading.Thread(target=self._keep_open, args=(lane,), name=f"envwire {address}", daemon=True)
-            for address, lane in self._dispatcher.lanes.items()
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._dispatcher = Dispatcher(settings, lambda lane: self._start(self._run, lane), self._call_later)
+        self._threads: set[threading.Thread] = set()
+        with self._lock:
+            self._dispatcher.fleet.start()
+            self._start(self._tick)
+        for name in settings.names:  # Not waited for at the end, as a look-up can hang.
+            threading.Thread(target=self._resolve, args=(name,), name=f"envwire {name}", daemon=True).start()
 
     def run(self, requests: Sequence[Request]) -> None:
         """Give each request its outcome."""
@@ -66,69 +62,78 @@ class ThreadConnection:
     def close(self) -> None:
         with self._lock:
             self._closed.set()
-            self._dispatcher.fail_all(InvalidRequest("the client was closed during the call"))
-            streams = list(self._streams.values())
-        for stream in streams:
-            stream.cancel()
-        for thread in self._threads:
-            if thread is not threading.current_thread():
-                thread.join(1)  # A thread that is inside gRPC when Python exits aborts the process.
+            self._dispatcher.stop(InvalidRequest("the client was closed during the call"))
+            lanes, threads = list(self._dispatcher.fleet.lanes), self._threads - {threading.current_thread()}
+        for lane in lanes:
+            lane.hang_up()
+        deadline = time.monotonic() + 1
+        for thread in threads:
+            thread.join(deadline - time.monotonic())  # One that is inside gRPC when Python exits aborts the process.
 
-    def _call_later(self, seconds: float, function: Callable[[], object]) -> threading.Timer:
-        def locked() -> None:
-            with self._lock:
-                function()
+    def _start(self, work: Callable[..., None], *arguments: object) -> None:
+        thread = threading.Thread(target=work, args=arguments, name="envwire", daemon=True)
+        thread.start()
+        self._threads = {thread, *filter(threading.Thread.is_alive, self._threads)}
 
-        timer = threading.Timer(seconds, locked)
-        timer.daemon = True
-        timer.start()
-        return timer
-
-    def _keep_open(self, lane: Lane) -> None:
-        with _opener(self._dialler, lane.address) as open_stream:
-            pause = 0.0
-            while not self._closed.wait(pause):
-                try:
-                    self._revive()
-                    error = self._use(lane, open_stream)
-                except EnvwireError as failure:
-                    error = failure
-                except Exception as cause:  # Were this thread to end, its callers would wait for ever.
-                    error = Unavailable(f"cannot reach {lane.address}: {cause!r}")
+    def _call_later(self, seconds: float, function: Callable[[], object]) -> None:
+        def later() -> None:
+            if not self._closed.wait(seconds):
                 with self._lock:
-                    pause = self._dispatcher.closed(lane, error)
+                    function()
+
+        self._start(later)
+
+    def _tick(self) -> None:
+        while not self._closed.wait(TICK_SECONDS):
+            with self._lock:
+                self._dispatcher.tick()
+
+    def _resolve(self, name: str) -> None:
+        while not self._closed.is_set():
+            addresses = channels.resolve(name)
+            with self._lock:
+                self._dispatcher.resolved(name, addresses)
+            self._closed.wait(channels.RESOLVE_SECONDS)
+
+    def _run(self, lane: Lane) -> None:
+        if self._closed.wait(lane.pause):
+            return
+        try:
+            self._revive()
+            with _opener(self._dialler, lane) as open_stream:
+                error = self._use(lane, open_stream)
+        except EnvwireError as failure:
+            error = failure
+        except Exception as cause:  # Were the lane not closed, its callers would wait for ever.
+            error = Unavailable(f"cannot reach {lane.address}: {cause!r}")
+        with self._lock:
+            self._dispatcher.closed(lane, error)
 
     def _use(self, lane: Lane, open_stream: Any) -> EnvwireError:
-        ended = threading.Event()
+        work = threading.Condition(self._lock)
         with self._lock:
             if self._closed.is_set():
                 return InvalidRequest("the client is closed")
-            stream = open_stream(self._frames(lane, ended))
-            self._streams[lane.address] = stream
-        opening = self._call_later(channels.OPEN_SECONDS, lambda: lane.is_open or stream.cancel())
-        with contextlib.suppress(grpc.RpcError):
-            for frame in stream:
-                with self._lock:
-                    if not lane.is_open:
-                        opening.cancel()
-                        self._dispatcher.opened(lane)
-                        self._work[lane.address].notify_all()
-                    self._dispatcher.received(lane, frame)
-        opening.cancel()
-        with self._lock:
-            ended.set()
-            self._work[lane.address].notify_all()
+            stream = open_stream(self._frames(lane, work))
+            lane.attach(work.notify_all, stream.cancel)
+        try:
+            with contextlib.suppress(grpc.RpcError):
+                for frame in stream:
+                    with self._lock:
+                        self._dispatcher.received(lane, frame)
+        finally:
+            with self._lock:
+                lane.finish()
         return self._dialler.explain(lane.address, stream.code(), stream.details())
 
-    def _frames(self, lane: Lane, ended: threading.Event) -> Iterator[bytes]:
-        work = self._work[lane.address]
+    def _frames(self, lane: Lane, work: threading.Condition) -> Iterator[bytes]:
         while True:
             with self._lock:
                 if seconds := self._dispatcher.linger(lane):
                     work.wait(seconds)
-                if ended.is_set():
+                if lane.is_finished:
                     return
-                frame = self._dispatcher.next_frame(lane) if lane.is_open else None
+                frame = self._dispatcher.next_frame(lane)
                 if frame is None:
                     work.wait()
             if frame is not None:
@@ -136,9 +141,9 @@ class ThreadConnection:
 
 
 @contextlib.contextmanager
-def _opener(dialler: channels.Dialler, address: str) -> Iterator[Any]:
+def _opener(dialler: channels.Dialler, lane: Lane) -> Iterator[Any]:
     if forks.grpc_is_inherited:
-        yield functools.partial(RelayedStream, dialler, address)
+        yield functools.partial(RelayedStream, dialler, lane)
     else:
-        with dialler.channel(grpc, address) as channel:
+        with dialler.channel(grpc, lane.address, lane.authority) as channel:
             yield functools.partial(dialler.stream, channel)

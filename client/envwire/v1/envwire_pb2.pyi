@@ -968,6 +968,12 @@ class StreamResponse(_message.Message):
     FLAGS_FIELD_NUMBER: _builtins.int
     INFO_JSONS_FIELD_NUMBER: _builtins.int
     DETAILS_FIELD_NUMBER: _builtins.int
+    REPLICA_FIELD_NUMBER: _builtins.int
+    COMING_BYTES_FIELD_NUMBER: _builtins.int
+    coming_bytes: _builtins.int
+    """and the size of the next message where it is large, so that its time on the way is not taken for
+    a dead link.
+    """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
@@ -994,6 +1000,10 @@ class StreamResponse(_message.Message):
     def details(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Serialised ReplyDetails, which most replies leave empty."""
 
+    @_builtins.property
+    def replica(self) -> Global___Replica:
+        """Not columns, and only in messages without replies: who answers, at first and when that changes,"""
+
     def __init__(
         self,
         *,
@@ -1005,14 +1015,74 @@ class StreamResponse(_message.Message):
         flags: _abc.Iterable[_builtins.int] | None = ...,
         info_jsons: _abc.Iterable[_builtins.str] | None = ...,
         details: _abc.Iterable[_builtins.bytes] | None = ...,
+        replica: Global___Replica | None = ...,
+        coming_bytes: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["replica", b"replica"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["details", b"details", "flags", b"flags", "hiddens", b"hiddens", "ids", b"ids", "info_jsons", b"info_jsons", "rewards", b"rewards", "steps", b"steps", "texts", b"texts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coming_bytes", b"coming_bytes", "details", b"details", "flags", b"flags", "hiddens", b"hiddens", "ids", b"ids", "info_jsons", b"info_jsons", "replica", b"replica", "rewards", b"rewards", "steps", b"steps", "texts", b"texts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamResponse: _TypeAlias = StreamResponse  # noqa: Y015
+
+@_typing.final
+class Replica(_message.Message):
+    """The server at the far end of a stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FingerprintsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DRAINING_FIELD_NUMBER: _builtins.int
+    KEY_IDS_FIELD_NUMBER: _builtins.int
+    FINGERPRINTS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its host and port, and a part that is new at each start."""
+    draining: _builtins.bool
+    """It is shutting down. Send it only the calls of its running BRANCHING_NONE episodes."""
+    @_builtins.property
+    def key_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Of the keys that it accepts; the first one seals. A seal has its key's id in bytes 1 to 4, from 0."""
+
+    @_builtins.property
+    def fingerprints(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Each EnvironmentSpec's, by name."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        draining: _builtins.bool = ...,
+        key_ids: _abc.Iterable[_builtins.bytes] | None = ...,
+        fingerprints: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["draining", b"draining", "fingerprints", b"fingerprints", "key_ids", b"key_ids", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Replica: _TypeAlias = Replica  # noqa: Y015
 
 @_typing.final
 class CallDetails(_message.Message):

@@ -113,9 +113,10 @@ class EnvironmentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Stream(self, request_iterator, context):
-        """The same calls in batches, which is many times faster. The server's first message is empty and
-        says that it is ready. Each call gets one reply, in any order. Calls that are unanswered when
-        the stream ends may be sent again on another one.
+        """The same calls in batches, which is many times faster. The server's first message has no
+        replies and names the replica, and another comes at least every 3 seconds. Each call gets one
+        reply, in any order. Calls that are unanswered when the stream ends may be sent again on another
+        one. If it ended with OK, they never ran.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

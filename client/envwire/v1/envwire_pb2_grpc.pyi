@@ -55,9 +55,10 @@ class EnvironmentServiceStub:
     Reveal: _grpc.UnaryUnaryMultiCallable[_envwire_pb2.RevealRequest, _envwire_pb2.RevealResponse]
     """Opens a state's seal. Fails with INVALID_REQUEST unless the operator allows it."""
     Stream: _grpc.StreamStreamMultiCallable[_envwire_pb2.StreamRequest, _envwire_pb2.StreamResponse]
-    """The same calls in batches, which is many times faster. The server's first message is empty and
-    says that it is ready. Each call gets one reply, in any order. Calls that are unanswered when
-    the stream ends may be sent again on another one.
+    """The same calls in batches, which is many times faster. The server's first message has no
+    replies and names the replica, and another comes at least every 3 seconds. Each call gets one
+    reply, in any order. Calls that are unanswered when the stream ends may be sent again on another
+    one. If it ended with OK, they never ran.
     """
 
 @_typing.type_check_only
@@ -82,9 +83,10 @@ class EnvironmentServiceAsyncStub(EnvironmentServiceStub):
     Reveal: _aio.UnaryUnaryMultiCallable[_envwire_pb2.RevealRequest, _envwire_pb2.RevealResponse]  # type: ignore[assignment]
     """Opens a state's seal. Fails with INVALID_REQUEST unless the operator allows it."""
     Stream: _aio.StreamStreamMultiCallable[_envwire_pb2.StreamRequest, _envwire_pb2.StreamResponse]  # type: ignore[assignment]
-    """The same calls in batches, which is many times faster. The server's first message is empty and
-    says that it is ready. Each call gets one reply, in any order. Calls that are unanswered when
-    the stream ends may be sent again on another one.
+    """The same calls in batches, which is many times faster. The server's first message has no
+    replies and names the replica, and another comes at least every 3 seconds. Each call gets one
+    reply, in any order. Calls that are unanswered when the stream ends may be sent again on another
+    one. If it ended with OK, they never ran.
     """
 
 class EnvironmentServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -154,9 +156,10 @@ class EnvironmentServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_envwire_pb2.StreamRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_envwire_pb2.StreamResponse], _abc.AsyncIterator[_envwire_pb2.StreamResponse]]:
-        """The same calls in batches, which is many times faster. The server's first message is empty and
-        says that it is ready. Each call gets one reply, in any order. Calls that are unanswered when
-        the stream ends may be sent again on another one.
+        """The same calls in batches, which is many times faster. The server's first message has no
+        replies and names the replica, and another comes at least every 3 seconds. Each call gets one
+        reply, in any order. Calls that are unanswered when the stream ends may be sent again on another
+        one. If it ended with OK, they never ran.
         """
 
 def add_EnvironmentServiceServicer_to_server(servicer: EnvironmentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

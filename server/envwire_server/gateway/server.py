@@ -6,9 +6,12 @@ import asyncio
 import gc
 import logging
 import os
+import secrets
 import signal
+import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 import grpc
 import uvloop
@@ -25,8 +28,8 @@ from envwire_server.pool.pool import Pool
 
 OnReady = Callable[[str, list[str]], None]
 
-_GRACE_SECONDS = 2.0
-_PARENT_POLL_SECONDS = 0.2
+_BALANCER_SECONDS, _LAST_CALL_SECONDS, _FOREVER_SECONDS = 5.0, 2.0, 1e6
+_PARENT_POLL_SECONDS, _DRAIN_POLL_SECONDS = 0.2, 0.02
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port in silence.
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
@@ -42,19 +45,26 @@ _OPTIONS = (
 )
 
 
-def serve(config: Config, on_ready: OnReady, parent: int | None = None, tls: access.Tls = access.PLAINTEXT) -> None:
-    """Until SIGTERM, Ctrl-C, or the end of the process `parent`. `on_ready` gets the address and the names."""
+def serve(
+    config: Config, on_ready: OnReady, parent: int | None = None, tls: access.Tls = access.PLAINTEXT, grace: float = 0.0
+) -> None:
+    """Until SIGTERM, Ctrl-C, or the end of the process `parent`. `on_ready` gets the address and the names.
+
+    Only SIGTERM begins with a drain, for up to `grace` seconds. A second signal cuts it short.
+    """
     access.check_listen(config.listen, tls)
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("%(asctime)s envwire: %(message)s"))
     log.addHandler(handler)
-    uvloop.run(_until_told_to_stop(config, on_ready, parent, tls))
+    uvloop.run(_until_told_to_stop(lambda: Gateway(config, tls), on_ready, parent, grace))
 
 
-async def _until_told_to_stop(config: Config, on_ready: OnReady, parent: int | None, tls: access.Tls) -> None:
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stop.set)
+async def _until_told_to_stop(
+    make_gateway: Callable[[], Gateway], on_ready: OnReady, parent: int | None, grace: float
+) -> None:
+    drain, stop, loop = asyncio.Event(), asyncio.Event(), asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGTERM, lambda: (stop if drain.is_set() else drain).set())
+    loop.add_signal_handler(signal.SIGINT, stop.set)
 
     async def watch_parent() -> None:
         while os.getppid() == parent:
@@ -62,18 +72,30 @@ async def _until_told_to_stop(config: Config, on_ready: OnReady, parent: int | N
         stop.set()
 
     watching = None if parent is None else asyncio.create_task(watch_parent())
-    gateway = Gateway(config, tls)
-    starting, ending = asyncio.create_task(gateway.start()), asyncio.create_task(stop.wait())
+    gateway = make_gateway()
     try:
-        await asyncio.wait([starting, ending], return_when=asyncio.FIRST_COMPLETED)
-        if starting.done():
-            on_ready(gateway.address, starting.result())
-            await ending
+        names = await _first_of(gateway.start(), drain.wait(), stop.wait())
+        if not (drain.is_set() or stop.is_set()):
+            on_ready(gateway.address, names)
+            await _first_of(drain.wait(), stop.wait())
+            await _first_of(gateway.drain(), stop.wait(), asyncio.sleep(grace))
     finally:
-        starting.cancel()
         if watching is not None:
             watching.cancel()
         await gateway.stop()
+
+
+async def _first_of(*rivals: Coroutine[Any, Any, Any]) -> Any:
+    """The result of the one that ends first. The others are cancelled."""
+    done, others = await asyncio.wait([*map(asyncio.create_task, rivals)], return_when=asyncio.FIRST_COMPLETED)
+    for task in others:
+        task.cancel()
+    return done.pop().result()
+
+
+async def _while(condition: Callable[[], bool]) -> None:
+    while condition():
+        await asyncio.sleep(_DRAIN_POLL_SECONDS)
 
 
 class Gateway:
@@ -97,21 +119,36 @@ class Gateway:
             raise InvalidRequest(f"cannot listen on {config.listen}; choose another with --listen") from None
         is_unix = config.listen.startswith("unix:")
         self.address = config.listen if is_unix else f"{config.listen.rpartition(':')[0]}:{port}"
+        self._service.replica.name = f"{socket.gethostname()}:{port}/{secrets.token_hex(4)}"
+        self._service.replica.key_ids.extend(key.id for key in config.pools[0].assignment.entries[0].keys)
 
     async def start(self) -> list[str]:
         loaded = await asyncio.gather(*(pool.start() for pool in self._pools))
         for pool, environments in zip(self._pools, loaded, strict=True):
             self._router.add(pool, environments)
+        for name, route in self._router.routes.items():
+            self._service.replica.fingerprints[name] = route.traits.spec.fingerprint
         await self._publish_health()
         await self._server.start()
         gc.freeze()
         gc.set_threshold(100_000)  # Calls in flight are no garbage, and the default walks them again and again.
         return list(self._router.routes)
 
+    async def drain(self) -> None:
+        """Send callers elsewhere, and wait for what cannot move: leases, then running calls."""
+        await self._health.enter_graceful_shutdown()
+        self._service.announce_drain()
+        # Unary callers hear nothing of it, until their balancer has looked at our health.
+        await _first_of(_while(lambda: self._service.gets_unary_calls), asyncio.sleep(_BALANCER_SECONDS))
+        await _while(lambda: any(pool.may_hold_leases for pool in self._pools))
+        self._service.stop_reading()
+        closing = asyncio.create_task(self._server.stop(_FOREVER_SECONDS))
+        await _while(lambda: self._service.is_busy and not closing.done())
+
     async def stop(self) -> None:
         await self._health.enter_graceful_shutdown()
-        self._service.drain()
-        await self._server.stop(_GRACE_SECONDS)
+        self._service.stop_reading()
+        await self._server.stop(_LAST_CALL_SECONDS)
         await asyncio.gather(*(pool.stop() for pool in self._pools))
 
     def _health_changed(self) -> None:

@@ -10,12 +10,14 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from envwire import frames, limits
+from envwire.v1 import envwire_pb2 as pb
 from envwire_server.gateway.router import Router
 from envwire_server.pool.job import Job
 
 _FRAME_BYTES = limits.MIB
 _HELD_BYTES = 64 * limits.MIB  # Past this the stream is not read, and flow control slows its client down.
 _CALL_BYTES = 1024
+_HEARTBEAT_SECONDS = 2.5
 _HOLD_SECONDS, _HOLD_SECONDS_A_CALL = 0.002, 0.0001  # How long replies wait for the rest of their frame.
 
 
@@ -48,13 +50,15 @@ class Stream:
         self.hold: asyncio.TimerHandle | None = None
         self._held_bytes = self.answered_bytes = 0  # A call is held until its reply is written.
         self._has_room, self._has_news = asyncio.Event(), asyncio.Event()
+        self._notice: bytes | None = None  # A message without replies, yet to be written.
+        self._heartbeat = asyncio.get_running_loop().call_later(_HEARTBEAT_SECONDS, self._beat)
         self._reader = asyncio.create_task(self._read())
         self._reader.add_done_callback(lambda _: self._has_news.set())
 
-    async def run(self) -> None:
-        """Until the client or `drain` ends the calls, and all of them are answered."""
+    async def run(self, replica: pb.Replica) -> None:
+        """Until the client or `stop_reading` ends the calls, and all of them are answered."""
         try:
-            await self._context.write(b"")
+            await self._context.write(pb.StreamResponse(replica=replica).SerializeToString())
             while self.replies or self.unanswered or not self._reader.done():
                 await self._has_news.wait()
                 self._has_news.clear()
@@ -63,16 +67,26 @@ class Stream:
                 reason = "a message is not a StreamRequest with columns of equal length"
                 await self._context.abort(grpc.StatusCode.INVALID_ARGUMENT, reason)
         finally:
+            self._heartbeat.cancel()
             self._reader.cancel()
             self._cancel(lambda job: True)
 
-    def drain(self) -> None:
+    def announce(self, replica: pb.Replica) -> None:
+        self._notice = pb.StreamResponse(replica=replica).SerializeToString()
+        self._has_news.set()
+
+    def stop_reading(self) -> None:
         self._reader.cancel()
 
     def flush(self) -> None:
         if self.hold is not None:
             self.hold.cancel()
         self.hold = None
+        self._has_news.set()
+
+    def _beat(self) -> None:
+        self._heartbeat = asyncio.get_running_loop().call_later(_HEARTBEAT_SECONDS, self._beat)
+        self._notice = self._notice or b""
         self._has_news.set()
 
     async def _read(self) -> None:
@@ -83,9 +97,14 @@ class Stream:
                 await self._has_room.wait()
 
     async def _write(self) -> None:
+        if self._notice is not None:
+            notice, self._notice = self._notice, None
+            await self._context.write(notice)
         replies, self.replies = self.replies, []
         answered_bytes, self.answered_bytes = self.answered_bytes, 0
         for frame in frames.write_replies(replies, _FRAME_BYTES) if replies else ():
+            if len(frame) > _FRAME_BYTES:
+                await self._context.write(pb.StreamResponse(coming_bytes=len(frame)).SerializeToString())
             await self._context.write(frame)
         self._held_bytes -= answered_bytes
         self._has_room.set()

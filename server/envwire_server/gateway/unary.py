@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import secrets
+import time
 from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError, Message
 
-from envwire import frames, wire
+from envwire import Unavailable, frames, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.gateway.router import Router
 from envwire_server.pool.job import Job
@@ -36,10 +38,12 @@ class Unary:
 
     METHODS = ("ListEnvironments", "Reset", "Step", "Score", "Checkpoint", "Release", "Reveal")
 
-    def __init__(self, router: Router) -> None:
-        self._router = router
+    def __init__(self, router: Router, replica: pb.Replica) -> None:
+        self._router, self._replica = router, replica
+        self.running, self.last_call = 0, -math.inf
 
     async def handle(self, method: str, encoded: bytes, context: Context) -> bytes:
+        self.running, self.last_call = self.running + 1, time.monotonic()
         try:
             request = getattr(pb, f"{method}Request").FromString(encoded)
             response: Message = await getattr(self, method)(request)
@@ -47,6 +51,8 @@ class Unary:
             await abort(context, pb.Error(kind=pb.ERROR_KIND_INVALID_REQUEST, message="the request is malformed"))
         except _Failed as failure:
             await abort(context, *failure.args)
+        finally:
+            self.running -= 1
         return response.SerializeToString()
 
     async def ListEnvironments(self, request: pb.ListEnvironmentsRequest) -> pb.ListEnvironmentsResponse:
@@ -54,6 +60,9 @@ class Unary:
         return pb.ListEnvironmentsResponse(environments=frames.details_of(reply).environments)
 
     async def Reset(self, request: pb.ResetRequest) -> pb.ResetResponse:
+        route = self._router.routes.get(request.environment)
+        if self._replica.draining and route and route.traits.runs_once:
+            raise _Failed(wire.write_error(Unavailable("this replica is shutting down; reset on another")))
         reply = await self._call(_on_new_episode(pb.CALL_KIND_RESET, request, pb.Action()))
         return pb.ResetResponse(state=_state(request, reply))
 

@@ -1,0 +1,214 @@
+"""The client's core against simulated balancers and replicas, where a second is one call of `tick`."""
+
+import collections
+import itertools
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envwire import EnvironmentSpec, State, Unauthenticated, Unavailable, frames
+from envwire.transport.dispatcher import Dispatcher
+from envwire.transport.lane import Dismissed
+from envwire.transport.requests import Countdown, Reset, Step
+from envwire.transport.settings import NO_CREDENTIALS, Settings
+from envwire.v1 import envwire_pb2 as pb
+
+LIVE, LEASED = (EnvironmentSpec("e", "1", None, None, (), (), branching, True) for branching in ("replay", "none"))
+
+
+class World:
+    """One address, whose balancer gives each new stream to `pick(names)`."""
+
+    def __init__(self, names, pick=None):
+        turns = itertools.count()
+        self.names, self._pick = list(names), pick or (lambda names: names[next(turns) % len(names)])
+        self.streams, self.silent, self.broken, self.ran = {}, set(), set(), []
+        self._dialled, self._timers = [], []
+        settings = Settings(("balancer:1",), NO_CREDENTIALS, retry_seconds=1000)
+        self.dispatcher = Dispatcher(settings, self._dialled.append, lambda _, function: self._timers.append(function))
+        self.dispatcher.fleet.start()
+        self.refusal = Unavailable("connection refused")
+
+    def submit(self, requests):
+        for request in requests:
+            self.dispatcher.submit(request, Countdown(1, lambda: None))
+        return requests
+
+    def reset(self, count, spec=LIVE):
+        requests = self.submit([Reset(spec) for _ in range(count)])
+        self.settle()
+        return [request.outcome for request in requests]
+
+    def wait(self, seconds):
+        for _ in range(seconds):
+            for lane in list(self.streams):
+                self._say(lane, b"")
+            self.dispatcher.tick()
+            self.settle()
+
+    def settle(self):
+        for _ in range(10):
+            for pending, handle in ((self._dialled, self._connect), (self._timers, lambda function: function())):
+                for item in [pending.pop(0) for _ in list(pending)]:
+                    handle(item)
+            for lane in list(self.streams):
+                self._serve(lane)
+
+    def drain(self, name):
+        for lane in self.lanes_to(name):
+            self._say(lane, _greeting(name, draining=True))
+
+    def end(self, name, error=None):
+        for lane in self.lanes_to(name):
+            self._close(lane, error or Unavailable("cut"))
+
+    def lanes_to(self, name):
+        return [lane for lane, its in self.streams.items() if its == name]
+
+    def _connect(self, lane):
+        if not self.names:
+            return self.dispatcher.closed(lane, self.refusal)
+        self.streams[lane] = name = self._pick(self.names)
+        lane.attach(lambda: None, lambda: self._close(lane, Unavailable("timed out")))
+        return self._say(lane, _greeting(name))
+
+    def _serve(self, lane):
+        name = self.streams[lane]
+        while not lane.is_finished and (frame := self.dispatcher.next_frame(lane)):
+            calls, _ = frames.read_calls(frame)
+            self.ran += [(name, pb.CallDetails.FromString(call[-1]).resent) for call in calls]
+            for id, *_ in calls:
+                reply = (id, 0, b"seal", "", b"", 0, "", b"")
+                reply = frames.error_reply(id, Unavailable("no worker")) if name in self.broken else reply
+                self._say(lane, next(frames.write_replies([reply], 1000)))
+        if lane.is_finished and name not in self.silent:
+            self._close(lane, Dismissed())
+
+    def _say(self, lane, message):
+        if self.streams[lane] not in self.silent:
+            self.dispatcher.received(lane, message)
+
+    def _close(self, lane, error):
+        del self.streams[lane]
+        self.dispatcher.closed(lane, error)
+
+
+def _greeting(name, draining=False):
+    return pb.StreamResponse(replica=pb.Replica(name=name, draining=draining, key_ids=[b"key1"])).SerializeToString()
+
+
+def shares(states):
+    return collections.Counter(state.replica for state in states)
+
+
+@pytest.mark.parametrize("count", [1, 3, 40])
+def test_the_first_calls_are_shared_evenly_over_one_stream_to_each_replica(count):
+    world = World(map(str, range(count)))
+    assert shares(world.reset(10 * count)) == dict.fromkeys(world.names, 10)
+    world.wait(40)
+    assert sorted(world.streams.values()) == sorted(world.names)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_replica_that_joins_a_random_balancer_has_its_share_within_a_minute(seed):
+    world = World("abcdefg", pick=random.Random(seed).choice)
+    world.wait(60)
+    world.names.append("h")
+    world.wait(60)
+    assert shares(world.reset(80))["h"] == 10
+
+
+def test_streams_are_renewed_and_episodes_finish_where_they_are():
+    world = World("ab")
+    states, first_lanes = world.reset(2), set(world.streams)
+    world.names.remove("b")
+    world.wait(620)
+    assert shares(world.reset(4)) == {"a": 4}
+    assert first_lanes & set(world.streams) == set(world.lanes_to("b"))
+    steps = world.submit([Step(LIVE, state, "") for state in states])
+    world.settle()
+    assert [step.outcome.next_state.replica for step in steps] == [state.replica for state in states]
+
+
+def test_a_silent_replica_is_left_after_eleven_seconds_and_no_sooner():
+    world = World("ab")
+    world.wait(1)
+    world.silent.add("a")
+    requests = world.submit([Reset(LIVE), Reset(LIVE)])
+    world.wait(9)
+    assert [request.outcome is None for request in requests].count(True) == 1
+    world.wait(2)
+    assert shares(request.outcome for request in requests) == {"b": 2}
+
+
+def test_a_large_message_is_given_time():
+    world = World("a")
+    world.wait(1)
+    (lane,) = world.streams
+    world.silent.add("a")
+    world.dispatcher.received(lane, pb.StreamResponse(coming_bytes=50_000_000).SerializeToString())
+    world.wait(100)
+    assert lane in world.streams
+
+
+def test_a_replica_that_fails_every_call_does_not_attract_their_retries():
+    world = World("ab")
+    world.broken.add("a")
+    assert shares(world.reset(100)) == {"b": 100}
+    assert len(world.ran) == 150
+
+
+def test_a_lease_finds_its_replica_again_behind_the_balancer():
+    world = World("abcde", pick=random.Random(0).choice)
+    (state,) = world.reset(1, LEASED)
+    world.end(state.replica)
+    (step,) = world.submit([Step(LEASED, state, "")])
+    world.wait(3)
+    assert step.outcome.next_state.replica == state.replica
+
+
+@pytest.mark.parametrize(("ending", "may_have_run"), [(Dismissed(), False), (Unavailable("cut"), True)])
+def test_a_call_is_marked_as_resent_only_where_it_may_have_run(ending, may_have_run):
+    world = World("a")
+    world.wait(1)
+    world.silent.add("a")
+    world.reset(1, LEASED)
+    world.names = ["b"]
+    world.end("a", ending)
+    world.wait(6)
+    assert world.ran == [("a", False), ("b", may_have_run)]
+
+
+def test_a_refusal_needs_no_wait():
+    world = World("")
+    world.refusal = Unauthenticated("wrong token")
+    assert [type(outcome) for outcome in world.reset(1)] == [Unauthenticated]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["call", "wait", "cut", "drain", "mute", "die", "join"]), st.integers(0, 5))))
+def test_every_call_is_answered_whatever_happens_and_no_stream_is_left_over(events):
+    world, requests, newcomers = World("abc"), [], map(str, itertools.count())
+    for event, number in events:
+        name = world.names[number % len(world.names)] if world.names else ""
+        if event == "call":
+            requests += world.submit([Reset(LEASED if number % 2 else LIVE) for _ in range(number)])
+        elif event == "wait":
+            world.wait(number)
+        elif event == "join":
+            world.names.append(next(newcomers))
+        elif event == "mute":
+            world.silent.add(name)
+        elif event == "drain":
+            world.drain(name)
+        else:
+            world.end(name)
+        if name and event in ("drain", "mute", "die"):
+            world.names.remove(name)
+            if event == "drain":
+                world.end(name, Dismissed())
+    world.names.append("last")
+    world.wait(45)
+    assert all(isinstance(request.outcome, State) for request in requests)
+    assert sorted(world.streams.values()) == sorted(world.names)
