@@ -1,0 +1,95 @@
+"""Environments for the trainers' tests."""
+
+from pathlib import Path
+
+from envwire import Environment, Observation, RewardType, Signal, SignalBundle, TimeStep
+from envwire_adapters.toolbox import ToolEnvironment, tool
+
+
+def id_of(name):
+    return f"python/tests.client.training.environments:{name}"
+
+
+def paying(**rewards):
+    weights = {"format": 0.5, "length": 0.0}
+    return SignalBundle(
+        Signal(name, RewardType.OUTCOME, value, weights.get(name, 1.0)) for name, value in rewards.items()
+    )
+
+
+class Sums(Environment[int]):
+    """`fail` always fails, and `flaky:PATH` does until it has made that file."""
+
+    num_tasks, max_steps, signals = 200, 1, ("correct", "format", "length")
+
+    def __init__(self, offset=7000, distinct=200):
+        self.offset, self.distinct = offset, distinct
+
+    def reset(self, task, seed):
+        number = task % self.distinct
+        return TimeStep(f"{number} + {self.offset + seed}?", hidden=number + self.offset + seed)
+
+    def step(self, hidden, action):
+        kind, _, path = action.text.partition(":")
+        if kind == "flaky" and not Path(path).exists():
+            Path(path).touch()
+            raise RuntimeError
+        if kind == "fail":
+            raise RuntimeError
+        rewards = {"correct": float(action.text == str(hidden)), "length": float(len(action.text))}
+        if action.text.isdigit():
+            rewards["format"] = 1.0
+        if kind == "tip":
+            rewards["tip"] = 1.0
+        return TimeStep("", rewards=paying(**rewards), terminated=True, success=action.text == str(hidden))
+
+
+class Guess(Environment[int]):
+    """The number is the task's. Each miss costs 0.25."""
+
+    num_tasks, max_steps, signals = 100, 5, ("miss", "win")
+
+    def reset(self, task, seed):
+        opening = [{"role": "system", "content": "Play."}, {"role": "user", "content": "Guess the number."}]
+        return TimeStep(Observation(messages=opening), hidden=task)
+
+    def step(self, hidden, action):
+        if action.text == "fail":
+            raise RuntimeError
+        guess = action.text.rpartition("</think>")[2].strip()
+        if guess == str(hidden):
+            return TimeStep("right", hidden=hidden, rewards=paying(win=1.0), terminated=True, success=True)
+        hint = "higher" if guess.isdigit() and int(guess) < hidden else "lower"
+        return TimeStep(hint, hidden=hidden, rewards=paying(miss=-0.25))
+
+
+class Vault(ToolEnvironment[int]):
+    num_tasks = 10
+
+    def start(self, task, seed):
+        return TimeStep("What is in the vault?", hidden=4200 + task)
+
+    @tool
+    def peek(self, state: int, door: str, tries: list[int] | None = None) -> str:
+        """Look behind a door.
+
+        Returns: what is there.
+        """
+        if door == "fail":
+            raise RuntimeError
+        return str(state)
+
+    def grade(self, state, answer):
+        return answer == str(state)
+
+
+CATALOGUE = "".join(f'envs.{name.lower()}.id = "{id_of(name)}"\n' for name in ("Sums", "Guess", "Vault"))
+
+
+def peek(door):
+    return f'<tool_call>\n{{"name": "peek", "arguments": {{"door": "{door}"}}}}\n</tool_call>'
+
+
+def length(turn):
+    """A reward function that tells apart the wrong answers of a small model."""
+    return len(turn.action.text) / 100

@@ -1,0 +1,117 @@
+import asyncio
+import json
+import pickle
+
+import pytest
+
+import envwire
+from envwire import EnvironmentFailed, InvalidRequest, Unavailable
+from envwire.training import Score, Scorer, Task, openrlhf, trl, verl
+from tests.client.training.environments import id_of
+
+RIGHT = Score(1.5, {"correct": 1.0, "format": 1.0, "length": 4.0}, {"correct": 1.0, "format": 0.5, "length": 0.0})
+
+
+def reference(env, task, seed=0):
+    return Task(env.spec.name, env.spec.fingerprint, task, seed).reference
+
+
+@pytest.fixture(scope="module")
+def sums(client):
+    return client.env("sums")
+
+
+def test_every_row_has_every_signal_and_its_own_seed(sums):
+    scores = Scorer(sums).score(
+        [reference(sums, 1), reference(sums, 1, seed=5), reference(sums, 1)], ["7001", "7006", "no"]
+    )
+    assert scores[:2] == [RIGHT, RIGHT]
+    assert scores[2].signals == {"correct": 0.0, "format": 0.0, "length": 2.0}
+
+
+async def test_an_async_env_and_an_address_score_alike(address, sums):
+    async with envwire.AsyncClient(address) as client:
+        for scorer in (Scorer(await client.env("sums")), pickle.loads(pickle.dumps(Scorer(address)))):
+            (score,) = await scorer.score_async([reference(sums, 1)], ["7001"])
+            assert score.weighted == RIGHT.weighted
+
+
+def test_a_failure_is_retried_and_is_never_a_zero(sums, tmp_path):
+    flaky, failed, right = Scorer(sums).score([reference(sums, 1)] * 3, [f"flaky:{tmp_path}/seen", "fail", "7001"])
+    assert (type(flaky), type(failed), right) == (Score, EnvironmentFailed, RIGHT)
+
+
+def test_a_data_set_follows_its_environment_to_another_name(address):
+    with envwire.make(id_of("Sums"), runtime="inline") as local:
+        assert Scorer(address).score([reference(local, 1)], ["7001"])[0].total == 1.5
+        assert Scorer(local).score([reference(local, 1)], ["7001"]) == [RIGHT]
+
+
+def test_a_data_set_of_another_version_is_refused(sums):
+    with envwire.make(id_of("Sums"), runtime="inline", offset=1) as other:
+        with pytest.raises(InvalidRequest, match="Make the data set again"):
+            Scorer(sums).score([reference(other, 1)], ["2"])
+
+
+def test_an_outage_is_never_a_zero(sums, tmp_path):
+    unreachable = envwire.Env(envwire.Client(f"unix:{tmp_path}/gone", retry_seconds=0.1), sums.spec)
+    tasks = [reference(sums, 1)]
+    assert isinstance(Scorer(unreachable).score(tasks, ["7001"])[0], Unavailable)
+    assert [function(completions=["7001"], task=tasks) for function in trl.reward_funcs(unreachable)] == [[None]] * 3
+
+
+@pytest.mark.parametrize("wrong", ["18", "{}", '{"envwire": 1}', "[]", None, {"task": 1}])
+def test_what_is_no_reference_is_refused(sums, wrong):
+    with pytest.raises(InvalidRequest, match="is no task reference"):
+        Scorer(sums).score([wrong], ["18"])
+
+
+def test_mistakes_in_the_set_up_stop_the_training(client, sums):
+    with pytest.raises(InvalidRequest, match="has format 2"):
+        Task.parse(json.dumps({"envwire": 2}))
+    with pytest.raises(InvalidRequest, match="1 responses for 0 tasks"):
+        Scorer(sums).score([], ["a"])
+    guess = client.env("guess")
+    with pytest.raises(InvalidRequest, match="episode"):
+        Scorer(guess).score([reference(guess, 1)], ["2"])
+
+
+def test_trls_functions_share_one_request_and_add_up_to_the_total(sums, monkeypatch):
+    batches, score = [], Scorer.score
+    monkeypatch.setattr(Scorer, "score", lambda *arguments: batches.append(1) or score(*arguments))
+    functions, logged = pickle.loads(pickle.dumps(trl.reward_funcs(sums))), {}
+    completions = [[{"role": "assistant", "content": text}] for text in ("7001", "12", "fail", "no")]
+    columns = {"completions": completions, "task": [reference(sums, 1)] * 4, "log_metric": logged.__setitem__}
+    assert {function.__name__: function(prompts=[], **columns) for function in functions} == {
+        "correct": [1.0, 0.0, None, 0.0],
+        "format": [0.5, 0.5, None, 0.0],
+        "length": [0.0, 0.0, None, 0.0],
+    }
+    assert len(batches) == 1
+    assert (logged["envwire/failed"], logged["envwire/length"]) == (0.25, pytest.approx(8 / 3))
+    completions[0][0]["content"] = "1"
+    assert functions[0](**columns)[0] == 0.0
+
+
+def test_trl_loses_no_undeclared_reward(sums):
+    with pytest.raises(InvalidRequest, match="pays 'tip'"):
+        trl.reward_funcs(sums)[0](completions=["tip"], task=[reference(sums, 1)])
+
+
+async def test_verl_gets_the_same_keys_from_every_environment(address, client, sums):
+    rows = [(reference(sums, 1), "7001"), (reference(client.env("vault"), 1), "4201")]
+    first, second = await asyncio.gather(*(verl.compute_score("", text, task, address=address) for task, text in rows))
+    assert (first["score"], second["score"]) == (1.5, 1.0)
+    assert first.keys() == second.keys()
+    with pytest.raises(EnvironmentFailed):
+        await verl.compute_score("", "fail", rows[0][0], address=address)
+    with pytest.raises(InvalidRequest, match=r"reward_kwargs\.address"):
+        await verl.compute_score("", "7001", rows[0][0])
+
+
+@pytest.mark.parametrize("end", ["", "<|im_end|>", "<end_of_turn>\n"])
+def test_openrlhf_grades_only_the_response(sums, end):
+    reward_func, label = openrlhf.reward_function(sums), reference(sums, 1)
+    assert reward_func([f"é 1 + 7000?7001{end}"], ["e\u0301 1 + 7000?"], [label])["rewards"] == 1.5
+    with pytest.raises(InvalidRequest, match="max_len"):
+        reward_func(["7000?7001"], ["1 + 7000?"], [label])
