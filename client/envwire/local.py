@@ -36,7 +36,8 @@ def make(id: str, *, runtime: Runtime | Literal["inline"] = "process", **options
     The "process" runtime starts a private server, which ends with the env or with this process. "inline"
     runs in this process, for debugging: `state.hidden` is the plain value, and nothing is supervised.
     "docker" puts the private server's workers in containers, from the image that ENVWIRE_IMAGE names. So does a
-    dict of a Docker pool's settings, such as `{"image": "mine", "network": True}`.
+    dict of a Docker pool's settings, such as `{"image": "mine", "network": True}`. A dict with `python` or
+    `requirements` runs the workers in that interpreter instead.
     """
     if runtime == "inline":
         inline = _Inline(id, options)
@@ -48,7 +49,8 @@ def make(id: str, *, runtime: Runtime | Literal["inline"] = "process", **options
 def pool_settings(runtime: Runtime, *others: str) -> dict[str, Any]:
     """`others` are the caller's further runtimes, for the error."""
     if isinstance(runtime, dict):
-        return {"runtime": "docker", **json.loads(json.dumps(runtime, default=str))}  # Paths become texts.
+        kind = "process" if runtime.keys() & {"python", "requirements"} else "docker"
+        return {"runtime": kind, **json.loads(json.dumps(runtime, default=str))}  # Paths become texts.
     if runtime not in ("process", "docker"):
         raise hints.unknown("runtime", str(runtime), ["process", "docker", *others])
     return {"runtime": runtime}

@@ -12,7 +12,9 @@ import msgspec
 
 from envwire import InvalidRequest, hints, limits
 from envwire_server import keys
-from envwire_server.pool.containers.settings import Container, ContainerTable, plan
+from envwire_server.pool.child import Place
+from envwire_server.pool.containers.settings import ContainerTable, plan, refuse_unused
+from envwire_server.pool.interpreters import interpreter_for
 from envwire_server.tables import convert
 from envwire_server.worker import adapters
 from envwire_server.worker.assignment import Assignment, Bounds, Entry
@@ -40,6 +42,8 @@ class EnvTable(msgspec.Struct):
 
 class PoolTable(ContainerTable):
     runtime: Literal["process", "docker"] = "process"
+    python: str | None = None
+    requirements: list[str] | str | None = None
     workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] = min(max(usable_cpus() - 1, 1), 8)  # One is the gateway's.
     timeout: Seconds = 60.0
     start_timeout: Seconds = 600.0
@@ -57,6 +61,16 @@ class PoolTable(ContainerTable):
             idle_seconds=self.idle_timeout,
         )
 
+    def place(self, assignment: Assignment, folder: Path) -> Place:
+        """Where the workers run. Paths start from `folder`."""
+        if self.runtime == "docker":
+            if self.python is not None or self.requirements is not None:
+                raise InvalidRequest("a container has its image's Python; drop `python` and `requirements`")
+            return plan(self, assignment, folder)
+        refuse_unused(self)
+        used = [adapters.split(entry.id)[0] for entry in assignment.entries]
+        return interpreter_for(self.python, self.requirements, used, folder)
+
 
 class Catalogue(msgspec.Struct):
     listen: str = "127.0.0.1:50051"
@@ -71,7 +85,7 @@ class PoolConfig:
     workers: int
     start_timeout: float
     assignment: Assignment
-    container: Container | None
+    place: Place
 
 
 @dataclass(frozen=True)
@@ -94,7 +108,8 @@ def load_config(
     """The arguments are the command line's, and they win over the catalogue. `options` go to each of `ids`."""
     file = convert(_read(catalogue) if catalogue else {}, Catalogue, str(catalogue))
     tables = {name: convert(table, EnvTable, f"[envs.{name}]") for name, table in file.envs.items()}
-    folders = dict.fromkeys(tables, str(catalogue.resolve().parent)) if catalogue else {}
+    folder = catalogue.resolve().parent if catalogue else Path.cwd()
+    folders = dict.fromkeys(tables, str(folder))
     if options and not ids:
         raise InvalidRequest("--option applies to ids on the command line; a catalogue has `options = {...}`")
     for id in ids:
@@ -116,12 +131,12 @@ def load_config(
     convert(overrides, PoolTable, "the command line")
     overrides |= pool_settings or {}
     convert(overrides, PoolTable, "the runtime's settings")
+    settings = {name: convert(file.pools.get(name, {}), PoolTable, f"[pools.{name}]") for name in entries}
     pools = []
     for name, members in entries.items():
-        pool = msgspec.structs.replace(convert(file.pools.get(name, {}), PoolTable, f"[pools.{name}]"), **overrides)
+        pool = msgspec.structs.replace(settings[name], **overrides)
         assignment = Assignment(members, pool.bounds(), reveal or file.reveal)
-        container = plan(pool.runtime, pool, assignment, catalogue)
-        pools.append(PoolConfig(name, pool.workers, pool.start_timeout, assignment, container))
+        pools.append(PoolConfig(name, pool.workers, pool.start_timeout, assignment, pool.place(assignment, folder)))
     return Config(listen or file.listen, pools)
 
 

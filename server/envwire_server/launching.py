@@ -2,26 +2,33 @@
 
 import contextlib
 import fcntl
+import importlib.util
 import os
 import resource
 import signal
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
+OWN_PACKAGES = ("envwire", "envwire_server", "envwire_adapters")
 _TLS_SETTINGS = ("CERT", "KEY", "CLIENT_CA", "CA", "CLIENT_CERT", "CLIENT_KEY", "SERVER_NAME")
 SECRETS = ("ENVWIRE_KEY", "ENVWIRE_TOKEN", *(f"ENVWIRE_TLS_{name}" for name in _TLS_SETTINGS))
 _DEFAULTS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
-def python_command(module: str, *arguments: str) -> list[str]:
+def python_command(module: str, *arguments: str, python: str = sys.executable) -> list[str]:
     """Unlike `-m`, this keeps the working directory off the path, where a user's random.py would break us."""
     program = f"import sys; sys.path = list(filter(None, sys.path)); from {module} import main; main()"
-    return [sys.executable, "-c", program, *arguments]
+    return [python, "-c", program, *arguments]
 
 
 def callers_path() -> dict[str, str]:
     """The variable that lets a new interpreter import what this one can."""
     return {"PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))}
+
+
+def own_packages() -> list[Path]:
+    return [Path(str(spec.origin)).parent for spec in map(importlib.util.find_spec, OWN_PACKAGES) if spec]
 
 
 def worker_variables(source: Mapping[str, str] = os.environ) -> dict[str, str]:

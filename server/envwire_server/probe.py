@@ -12,8 +12,6 @@ import functools
 import itertools
 import logging
 import logging.handlers
-import os
-import signal
 import subprocess
 import sys
 import time
@@ -24,18 +22,14 @@ from multiprocessing.connection import Connection
 from numbers import Real
 from typing import Any
 
-import psutil
-
 from envwire import Action, EnvironmentFailed, InvalidRequest, StepTimeout, frames, values, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import load_config
 from envwire_server.inline import InlineWorker
-from envwire_server.launching import become_worker, callers_path, python_command, worker_variables
-from envwire_server.pool.containers.handle import Contained
-from envwire_server.pool.containers.settings import locate
+from envwire_server.launching import become_worker
+from envwire_server.pool.child import Child, spawn
 from envwire_server.worker import failures
 from envwire_server.worker.assignment import Assignment
-from envwire_server.worker.cache import private_memory
 from envwire_server.worker.instances import LocalInstance, LocalSource
 
 _TICK_SECONDS = 0.05
@@ -49,10 +43,10 @@ class ProbeProcess:
 
     def __init__(self, id: str, options: dict[str, Any], timeout: float, pool_settings: dict[str, Any]) -> None:
         (pool,) = load_config([id], options=options, reveal=True, timeout=timeout, pool_settings=pool_settings).pools
-        self._container = pool.container
+        self._place = pool.place
         self._name, self._bounds, self._start_timeout = id, pool.assignment.bounds, pool.start_timeout
         self._assignment = _pack_assignment(pool.assignment)
-        self._process: psutil.Popen | Contained | None = None
+        self._process: Child | None = None
         self._is_loaded = False
 
     def launch(self) -> None:
@@ -63,18 +57,7 @@ class ProbeProcess:
         their_lifeline, self._lifeline = Pipe(duplex=False)
         with theirs, their_lifeline:
             descriptors = (theirs.fileno(), their_lifeline.fileno())
-            if self._container:
-                self._process = Contained(self._container, __name__, descriptors, subprocess.DEVNULL)
-                return
-            self._process = psutil.Popen(
-                python_command(__name__, *map(str, descriptors)),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=descriptors,
-                env=worker_variables() | callers_path(),
-                start_new_session=True,
-            )
+            self._process = spawn(self._place, __name__, descriptors, subprocess.DEVNULL)
 
     def ask(self, question: str, *arguments: Any, steps: int = 1) -> Any:
         """Call a method of `_Probe`, which has the timeout once for each of `steps`."""
@@ -97,16 +80,17 @@ class ProbeProcess:
             error, answer = values.unpack(self._connection.recv_bytes())
         except (EOFError, OSError):
             process, status = self._process, self._kill()
-            if isinstance(process, Contained) and (refusal := process.refusal()):
+            if process and (refusal := process.refusal()):
                 raise refusal from None
-            raise failures.crashed(self._name, failures.ending(status)) from None
+            crash = failures.crashed(self._name, failures.ending(status))
+            raise (self._place.locate(crash) if request is self._assignment else crash) from None
         except BaseException:
             self._kill()
             raise
         if error:
             if not self._is_loaded:
                 self._kill()
-                raise locate(wire.read_error(pb.Error.FromString(error)), self._container)
+                raise self._place.locate(wire.read_error(pb.Error.FromString(error)))
             raise wire.read_error(pb.Error.FromString(error))
         return answer
 
@@ -122,23 +106,14 @@ class ProbeProcess:
                 raise failures.out_of_memory(self._name, self._bounds.memory_bytes)
 
     def _memory(self) -> int:
-        if isinstance(self._process, Contained):
-            return self._process.memory()
-        try:
-            return private_memory(self._process) if self._process else 0
-        except psutil.Error:
-            return 0
+        return self._process.memory() if self._process else 0
 
     def _kill(self) -> int:
         """End it with its process group, and give its exit status."""
         process, self._process, self._is_loaded = self._process, None, False
         if process is None:
             return 0
-        if isinstance(process, Contained):
-            process.kill()
-        else:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
         self._connection.close()
         self._lifeline.close()
         return process.wait() or 0

@@ -1,13 +1,22 @@
-"""The flags that put workers in containers."""
+"""The flags that say where workers run."""
 
 import argparse
 import os
 from typing import Any
 
-_SETTINGS = ("runtime", "image", "network", "mounts", "variables")
+_SETTINGS = ("runtime", "image", "network", "mounts", "variables", "python", "requirements")
 
 
 def add_runtime(parser: argparse.ArgumentParser) -> None:
+    flags = parser.add_argument_group("another interpreter")
+    flags.add_argument("--python", type=_program, help="its path; or with --with, the version to build on")
+    flags.add_argument(
+        "--with",
+        dest="requirements",
+        metavar="REQUIREMENT",
+        action="append",
+        help="build and cache a virtual environment with this, such as 'envwire[gem]'; may be repeated",
+    )
     flags = parser.add_argument_group("containers")
     flags.add_argument("--runtime", choices=["process", "docker"], help="where environments run (default: process)")
     flags.add_argument("--image", help="default $ENVWIRE_IMAGE, or else envwire-worker")
@@ -29,6 +38,10 @@ def pool_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in _SETTINGS if (value := getattr(arguments, name)) is not None}
 
 
-def _anchored(mount: str) -> str:
+def _program(name: str) -> str:
+    return _anchored(name) if "/" in name else name
+
+
+def _anchored(path: str) -> str:
     """A flag's path starts from the working directory, even beside a catalogue."""
-    return mount if not mount or mount.startswith(("~", ":")) else os.path.join(os.getcwd(), mount)
+    return path if not path or path.startswith(("~", ":")) else os.path.join(os.getcwd(), path)

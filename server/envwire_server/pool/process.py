@@ -7,26 +7,20 @@ import contextlib
 import fcntl
 import itertools
 import os
-import signal
 import socket
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgpack
-import psutil
 
-from envwire import EnvironmentFailed, InvalidRequest, values
-from envwire_server.launching import python_command, worker_variables
-from envwire_server.pool.containers.handle import Contained
-from envwire_server.pool.containers.settings import Container
+from envwire import EnvironmentFailed, values
+from envwire_server.pool.child import Place, spawn
 from envwire_server.pool.job import Job
 from envwire_server.pool.output import Output
 from envwire_server.worker import failures, link
 from envwire_server.worker.assignment import Assignment
-from envwire_server.worker.cache import private_memory
 
 _MODULE = "envwire_server.worker.main"
 _PRINT_BYTES, _TAIL_BYTES = 65_536, 1000
@@ -36,9 +30,7 @@ _PRINT_PAUSE_SECONDS = 0.01
 class WorkerProcess(asyncio.Protocol):
     """`on_news` is called after replies were delivered."""
 
-    def __init__(
-        self, assignment: Assignment, output: Output, on_news: Callable[[], None], container: Container | None
-    ) -> None:
+    def __init__(self, assignment: Assignment, output: Output, on_news: Callable[[], None], place: Place) -> None:
         self._loop = asyncio.get_running_loop()
         self._assignment, self._output, self._on_news = assignment, output, on_news
         self.loaded: asyncio.Future[Any] = self._loop.create_future()
@@ -51,10 +43,10 @@ class WorkerProcess(asyncio.Protocol):
         """The last that it printed while loading."""
         self._next_ticket = 1
         self._transport: asyncio.WriteTransport | None = None
-        self._spawn(container)
+        self._spawn(place)
         self._inbox = link.Inbox(self._pipe)
 
-    def _spawn(self, container: Container | None) -> None:
+    def _spawn(self, place: Place) -> None:
         self._socket, their_socket = socket.socketpair()
         self._pipe, their_pipe = os.pipe()
         self._prints, their_prints = os.pipe()
@@ -68,19 +60,9 @@ class WorkerProcess(asyncio.Protocol):
             board.truncate(link.BOARD_BYTES)
             self._board = link.open_board(board.fileno())
             descriptors = (their_socket.fileno(), their_pipe, board.fileno(), their_lifeline)
-            self._contained = container and Contained(container, _MODULE, descriptors, their_prints)
-            self._popen = self._contained or subprocess.Popen(
-                python_command(_MODULE, *map(str, descriptors)),
-                stdin=subprocess.DEVNULL,
-                stdout=their_prints,
-                stderr=their_prints,
-                pass_fds=descriptors,
-                env=worker_variables(),
-                start_new_session=True,
-            )
+            self.child = spawn(place, _MODULE, descriptors, their_prints)
         for descriptor in (their_pipe, their_prints, their_lifeline):
             os.close(descriptor)
-        self._inspector = psutil.Process(self._popen.pid)
 
     async def connect(self) -> None:
         self._transport, _ = await self._loop.create_unix_connection(lambda: self, sock=self._socket)
@@ -146,20 +128,9 @@ class WorkerProcess(asyncio.Protocol):
         """Changes with any progress."""
         return self._board[link.RUNNING], self._board[link.PULSE]
 
-    def refusal(self) -> InvalidRequest | None:
-        return self._contained.refusal() if self._contained else None
-
-    def memory(self) -> int:
-        if self._contained:
-            return self._contained.memory()
-        try:
-            return private_memory(self._inspector)
-        except psutil.Error:
-            return 0
-
     def check_alive(self) -> None:
         """A process that the environment forked can hold the socket open after the worker's end."""
-        if self._popen.poll() is not None:
+        if self.child.poll() is not None:
             self.connection_lost(None)
 
     def hang_up(self) -> None:
@@ -167,21 +138,10 @@ class WorkerProcess(asyncio.Protocol):
         if self._transport is not None and not self._transport.is_closing():
             self._transport.write_eof()
 
-    def kill(self) -> None:
-        if self._contained:
-            self._contained.kill()
-            return
-        with contextlib.suppress(psutil.Error):
-            for descendant in self._inspector.children(recursive=True):  # Some may have left the group.
-                with contextlib.suppress(psutil.Error):
-                    descendant.kill()
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._popen.pid, signal.SIGKILL)
-
     async def dispose(self) -> str:
         """End it with all that it started, deliver its last replies, and say how it ended."""
-        self.kill()
-        while (status := self._popen.poll()) is None:
+        self.child.kill()
+        while (status := self.child.poll()) is None:
             await asyncio.sleep(0.002)
         while self.collect():
             pass
@@ -221,6 +181,6 @@ class WorkerProcess(asyncio.Protocol):
             return True
         if data and (self.loaded.done() or self._assignment.reveal):
             self._output.printed(data)
-        elif data:
+        if not self.loaded.done():
             self.tail = (self.tail + data)[-_TAIL_BYTES:]
         return bool(data)

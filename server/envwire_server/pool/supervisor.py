@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Protocol
 from envwire import EnvironmentFailed, EnvwireError, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import PoolConfig
-from envwire_server.pool.containers.settings import locate
 from envwire_server.pool.job import Job, Traits
 from envwire_server.pool.output import Output
 from envwire_server.pool.process import WorkerProcess
@@ -49,12 +48,8 @@ class Owner(Protocol):
 
 class Supervisor:
     def __init__(self, config: PoolConfig, output: Output, owner: Owner) -> None:
-        self._config, self._bounds, self._output, self._owner = (
-            config,
-            config.assignment.bounds,
-            output,
-            owner,
-        )
+        self._config, self._output, self._owner = config, output, owner
+        self._bounds = config.assignment.bounds
         self.process: WorkerProcess | None = None
         """Set while it can take calls."""
         self.failure: EnvwireError | None = None
@@ -137,7 +132,7 @@ class Supervisor:
         bounds = self._bounds
         if process.jobs and stalled > bounds.timeout:
             self._condemn(_Verdict(running, lambda name: failures.timed_out(name, bounds.timeout), is_certain=True))
-        elif process.memory() - self._baseline > bounds.memory_bytes:
+        elif process.child.memory() - self._baseline > bounds.memory_bytes:
             has_run_a_while = stalled > _INSPECT_SECONDS / 5  # One that has only just begun may be a bystander.
             self._condemn(
                 _Verdict(running, lambda name: failures.out_of_memory(name, bounds.memory_bytes), has_run_a_while)
@@ -146,12 +141,12 @@ class Supervisor:
     def _condemn(self, verdict: _Verdict) -> None:
         assert self.process is not None
         process, self.process, self._verdict = self.process, None, verdict
-        process.kill()
+        process.child.kill()
         process.connection_lost(None)
 
     async def _live_once(self, started: asyncio.Future[None]) -> None:
         try:
-            process = WorkerProcess(self._config.assignment, self._output, self._owner.dispatch, self._config.container)
+            process = WorkerProcess(self._config.assignment, self._output, self._owner.dispatch, self._config.place)
         except OSError as error:
             raise EnvironmentFailed(f"cannot start a worker: {error}") from None
         try:
@@ -171,7 +166,7 @@ class Supervisor:
             self.process, died = None, process.gone.done()
             ending = await process.dispose()
         if not process.loaded.done():
-            raise process.refusal() or self._silent_failure(process, ending if died else None)
+            raise process.child.refusal() or self._silent_failure(process, ending if died else None)
         self._settle(process, ending)
 
     async def _await(self, process: WorkerProcess, seconds: float, *others: asyncio.Future[Any]) -> None:
@@ -186,7 +181,7 @@ class Supervisor:
     def _admit(self, process: WorkerProcess) -> None:
         error, environments = process.loaded.result()
         if error:
-            raise locate(wire.read_error(pb.Error.FromString(error)), self._config.container)
+            raise self._config.place.locate(wire.read_error(pb.Error.FromString(error)))
         traits = []
         for encoded, overlaps in environments:
             spec = pb.EnvironmentSpec.FromString(encoded)
@@ -195,7 +190,7 @@ class Supervisor:
             if old.spec.fingerprint != new.spec.fingerprint:
                 raise _Changed(f"{new.name!r} has changed since the server started; restart the server")
         process.serves_overlapping = any(each.overlaps for each in traits)
-        self.traits, self.process, self.failure, self._baseline = traits, process, None, process.memory()
+        self.traits, self.process, self.failure, self._baseline = traits, process, None, process.child.memory()
         self._owner.health_changed()
         self._owner.dispatch()
 
@@ -205,7 +200,8 @@ class Supervisor:
             seconds = self._config.start_timeout
             return EnvironmentFailed(f"cannot load {ids} in {seconds:g} s; raise the pool's `start_timeout`")
         last_words = process.tail.decode(errors="replace").strip().rpartition("\n")[2]
-        return EnvironmentFailed(f"cannot load {ids}: the worker ended ({ending}). {last_words}".strip())
+        error = EnvironmentFailed(f"cannot load {ids}: the worker ended ({ending}). {last_words}".strip())
+        return self._config.place.locate(error)
 
     def _settle(self, process: WorkerProcess, ending: str) -> None:
         """Fail the call that is known to be guilty, and send the others again."""

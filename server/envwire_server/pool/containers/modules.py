@@ -11,7 +11,8 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-OWN_PACKAGES = ("envwire", "envwire_server", "envwire_adapters")
+from envwire_server.launching import OWN_PACKAGES
+
 _REFERENCE = re.compile(r"([\w.]+):[\w.]+")
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from envwire import InvalidRequest
+from envwire_server.launching import own_packages
 from envwire_server.pool.containers import modules
 from envwire_server.worker import adapters
 from envwire_server.worker.assignment import Entry
@@ -38,10 +38,7 @@ def parse(text: str, folder: Path) -> Mount:
 
 def own_code() -> Iterator[Mount]:
     """The server's envwire stands in for the image's, so that both ends of the link are of one version."""
-    for package in modules.OWN_PACKAGES:
-        spec = importlib.util.find_spec(package)
-        assert spec is not None
-        yield Mount(os.path.dirname(str(spec.origin)), f"{OWN_CODE}/{package}")
+    return (Mount(str(package), f"{OWN_CODE}/{package.name}") for package in own_packages())
 
 
 def needed_by(entries: Sequence[Entry]) -> tuple[list[Mount], list[str]]:

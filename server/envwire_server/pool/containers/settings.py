@@ -38,18 +38,23 @@ class Container(msgspec.Struct, frozen=True):
     memory_bytes: int
     tasks: int
 
+    def locate(self, error: EnvwireError) -> EnvwireError:
+        """A library or a file that a worker cannot load may well be on the host, where the user would look."""
+        return type(error)(f"{error} (This was in a container, which has only the image {self.image!r} and `mounts`.)")
 
-def plan(runtime: str, table: ContainerTable, assignment: Assignment, catalogue: Path | None) -> Container | None:
-    """None for a pool of plain processes."""
-    if runtime != "docker":
-        for name in ContainerTable.__struct_fields__:
-            if getattr(table, name):  # Whoever set it believes that the workers are contained.
-                raise InvalidRequest(f'`{name}` is for containers: add runtime = "docker", or --runtime docker')
-        return None
+
+def refuse_unused(table: ContainerTable) -> None:
+    for name in ContainerTable.__struct_fields__:
+        if getattr(table, name):  # Whoever set it believes that the workers are contained.
+            raise InvalidRequest(f'`{name}` is for containers: add runtime = "docker", or --runtime docker')
+
+
+def plan(table: ContainerTable, assignment: Assignment, folder: Path) -> Container:
+    """Mounts' paths start from `folder`."""
     if sys.platform != "linux":
         raise InvalidRequest("the docker runtime needs Linux; elsewhere, run the whole server in a container")
     _refuse_secrets(table.variables)
-    given = [mounts.parse(text, catalogue.resolve().parent if catalogue else Path.cwd()) for text in table.mounts]
+    given = [mounts.parse(text, folder) for text in table.mounts]
     needed, python_path = mounts.needed_by(assignment.entries)
     return Container(
         image=table.image or os.environ.get("ENVWIRE_IMAGE") or _DEFAULT_IMAGE,
@@ -62,13 +67,6 @@ def plan(runtime: str, table: ContainerTable, assignment: Assignment, catalogue:
         memory_bytes=2 * assignment.bounds.memory_bytes + _LOADING_BYTES,
         tasks=assignment.bounds.processes + _SPARE_TASKS,
     )
-
-
-def locate(error: EnvwireError, container: Container | None) -> EnvwireError:
-    """A library or a file that a contained worker cannot load may well be on the host, where the user would look."""
-    if container is None:
-        return error
-    return type(error)(f"{error} (This was in a container, which has only the image {container.image!r} and `mounts`.)")
 
 
 def _refuse_secrets(variables: Sequence[str]) -> None:
