@@ -10,7 +10,6 @@ from typing import Any
 from unittest import mock
 
 import alfworld
-import fast_downward
 import textworld
 from alfworld.agents.environment.alfred_tw_env import TASK_TYPES, AlfredDemangler
 
@@ -18,6 +17,9 @@ from envwire import InvalidRequest, RewardType, hints
 from envwire_adapters.text_games.game import Refused, Scene, TextGame
 
 _SPLITS = ("train", "valid_seen", "valid_train", "valid_unseen")
+
+# Each engine maps its own 34 MB copy of the planner. Unloading one makes the process crash as it exits.
+_idle_engines: list[Any] = []
 
 
 class ALFWorld(TextGame):
@@ -51,8 +53,7 @@ class ALFWorld(TextGame):
                 "or set the option 'data' to the folder that holds json_2.1.1"
             )
         self._paths, self.num_tasks = list(self._games), len(self._games)
-        # Each engine maps its own 34 MB copy of the planner. Forked episodes share the pages of this one.
-        self._spare_engines, self._prototype = [_new_engine()], self
+        _idle_engines.append(_take_engine())  # Every forked episode finds this one, and shares its pages.
 
     def identity(self) -> object:
         versions = alfworld.info.__version__, textworld.__version__
@@ -60,7 +61,7 @@ class ALFWorld(TextGame):
 
     def start(self, task: int, seed: int) -> Scene:
         path = self._paths[task]
-        self._engine = self._spare_engines.pop() if self._spare_engines else _new_engine()
+        self._engine = _take_engine()
         with mock.patch.object(sys, "argv", []):  # The planner overwrites it.
             self._engine.load(json.loads(path.read_bytes()))
             state = self._engine.reset()
@@ -76,11 +77,9 @@ class ALFWorld(TextGame):
         return self.if_in_time(json.loads(self._paths[task].read_bytes()).get("walkthrough"))
 
     def close(self) -> None:
-        engine, self._engine = self._engine, None
-        if self is self._prototype and self._spare_engines:
-            engine = self._spare_engines.pop()
-        if engine is not None:
-            fast_downward.close_lib(engine.unwrapped.downward_lib)  # The engine's `close` leaves it mapped.
+        if self._engine is not None:
+            _idle_engines.append(self._engine)
+            self._engine = None
 
     def _describe(self, state: Any) -> Scene:
         self._admissible, won = state["admissible_commands"], bool(state["won"])
@@ -104,7 +103,9 @@ def _task_type(game: Path) -> str:
     return game.parts[-3].partition("-")[0]
 
 
-def _new_engine() -> Any:
+def _take_engine() -> Any:
+    if _idle_engines:
+        return _idle_engines.pop()
     return AlfredDemangler(textworld.envs.PddlEnv(textworld.EnvInfos(won=True, admissible_commands=True)))
 
 

@@ -79,7 +79,10 @@ class ScienceWorld(TextGame):
     def _describe(self, interface: Any, text: str) -> Scene:
         score = round(100 * interface.getScore())
         over = interface.getCompleted() or score < 0
-        admissible = list(interface.getValidActionObjectCombinations()) if self._lists_commands else None
+        admissible = None
+        if self._lists_commands:
+            assert self._world is not None
+            admissible = self._world.fetch(interface.getValidActionObjectCombinations())
         return Scene(text, score, over, score >= _SOLVED, admissible, {**self._about, "score": score})
 
     def _variations(self) -> Iterator[tuple[str, int]]:

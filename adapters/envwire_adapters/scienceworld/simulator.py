@@ -46,8 +46,9 @@ class World:
     def __init__(self, machine: "_Machine") -> None:
         self._machine, self._object_count, self._simplifications = machine, 0, ""
         with machine.reached() as java:
-            self._interface = java.scienceworld.runtime.pythonapi.PythonInterface()
             self._generator = java.java.util.Random()
+            machine.generator_field.set(machine.random, self._generator)  # The constructor draws from it.
+            self._interface = java.scienceworld.runtime.pythonapi.PythonInterface()
 
     @contextmanager
     def entered(self) -> Iterator[Any]:
@@ -59,6 +60,11 @@ class World:
             yield self._interface
             self._simplifications = machine.simplifier.getSimplificationsUsed()
             self._object_count = machine.object_ids.count()
+
+    def fetch(self, lines: Any) -> list[str]:
+        """A Java list in one round trip, where iterating over it would take one for each item."""
+        with self._machine.reached() as java:
+            return list(java.String.join("\n", lines).splitlines())
 
 
 def assign(scala_object: Any, name: str, value: object) -> None:
@@ -78,7 +84,7 @@ class _Machine:
         self._gateway = JavaGateway(gateway_parameters=GatewayParameters(port=port, auth_token=token.decode()))
         self.random = _singleton(self._gateway.jvm.scala.util, "Random")
         self.object_ids = _singleton(self._gateway.jvm.util, "UniqueIdentifier")
-        self.simplifier = _singleton(self._gateway.jvm.scienceworld.runtime, "SimplifierProcessor")
+        self.simplifier = _singleton(self._gateway.jvm.main.scala.scienceworld.runtime, "SimplifierProcessor")
         self.generator_field = self.random.getClass().getSuperclass().getDeclaredField("self")
         self.generator_field.setAccessible(True)
 

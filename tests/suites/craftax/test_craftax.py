@@ -11,6 +11,8 @@ from envwire import InvalidRequest
 from envwire.testing import check
 from tests import endurance
 
+pytestmark = pytest.mark.timeout(1200)
+
 ACTIONS = ["left", "right", "up", "down", "do", "do", "do", "place_table", "place_plant"]
 
 

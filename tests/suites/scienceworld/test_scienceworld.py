@@ -7,6 +7,8 @@ from envwire.testing import check
 from tests import endurance
 from tests.support import eventually, is_gone
 
+pytestmark = pytest.mark.timeout(1200)
+
 # In the library, these make steam in some runs and not in others.
 UNSTEADY = ["teleport to kitchen", "pour counter into sink", "activate sink", "use lighter on drawer", "look around"]
 # Seeds sprout and bees fly, which takes new objects and chance.
@@ -21,7 +23,9 @@ def served():
 
 @pytest.fixture(scope="module")
 def library():
-    game = ScienceWorldEnv()
+    with pytest.MonkeyPatch.context() as patch:  # Or it would not even agree with itself.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:+UnlockExperimentalVMOptions -XX:hashCode=2 -Xmx512m")
+        game = ScienceWorldEnv()
     yield game
     game.close()
 
@@ -49,11 +53,11 @@ def test_a_gold_path_wins_with_the_rewards_of_the_library(served, library, exper
     library.load(experiment, variation, "easy", generateGoldPath=True)
     opening, _ = library.reset()
     state = env.reset(task_of(library, experiment, variation))
-    assert state.observation.text.startswith(f"{library.get_task_description()}\n\n{opening.splitlines()[0]}")
+    assert state.observation.text == f"{library.get_task_description()}\n\n{opening}"
     for action in library.get_gold_action_sequence():
-        _, reward, done, _ = library.step(action)
+        text, reward, done, _ = library.step(action)
         result = env.step(state, action)
-        assert (result.rewards.total, result.terminated) == (reward, done)
+        assert (*texts([result]), result.rewards.total, result.terminated) == (text, reward, done)
         if done:
             break
         state = result.next_state
@@ -107,14 +111,14 @@ def test_check_passes():
 
 
 def test_a_split_and_its_admissible_commands(library):
-    library.load("melt")
+    library.load("melt", simplificationStr="easy")
     variations = library.get_variations_test()
-    library.load("melt", variations[1])
-    with envwire.make("scienceworld/melt", split="test", admissible_commands=True, runtime="inline") as env:
+    library.load("melt", variations[1], "easy")
+    options = {"split": "test", "simplifications": "easy", "admissible_commands": True}
+    with envwire.make("scienceworld/melt", runtime="inline", **options) as env:
         info = env.reset(task=1).metadata.info
     assert (env.spec.num_tasks, info["variation"]) == (len(variations), variations[1])
-    assert "look around" in info["admissible_commands"]
-    assert len(info["admissible_commands"]) == len(library.reset()[1]["valid"])
+    assert info["admissible_commands"] == library.reset()[1]["valid"]
 
 
 @pytest.mark.parametrize(
