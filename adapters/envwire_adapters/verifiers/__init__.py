@@ -21,6 +21,8 @@ def find(name: str) -> Callable[..., LiveEnvironment]:
             raise
         raise InvalidRequest(f"{error}. An environment that is written for verifiers 0.3 {_OLD_PIN}") from None
     if not hasattr(module, "load_environment"):
+        if has_legacy:
+            raise InvalidRequest("it has no load_environment, and a task set needs a pool with verifiers>=0.4")
         from envwire_adapters.verifiers.tasksets import TasksetEnvironment
 
         return partial(TasksetEnvironment, module)

@@ -128,6 +128,11 @@ def test_an_outage_is_an_error_and_a_bad_call_that_stops_the_episode_is_not(clie
     assert (result.terminated, result.info) == (True, {"stop_condition": "has_error"})
 
 
+def test_a_task_set_is_sent_to_the_newer_release():
+    with pytest.raises(InvalidRequest, match=r"verifiers>=0\.4"):
+        envwire.make("verifiers/tests.suites.verifiers.reversal", runtime="inline")
+
+
 def test_a_rewritten_conversation_is_an_error():
     with inline("forgetful") as env, pytest.raises(EnvironmentFailed, match="rewrites its conversation"):
         env.step(env.reset(), "1")
