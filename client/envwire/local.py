@@ -57,13 +57,22 @@ def pool_settings(runtime: Runtime, *others: str) -> dict[str, Any]:
 
 
 def serve(
-    ids: Sequence[str], on_ready: Callable[[str, list[str]], None], tls: dict[str, str], grace: float, **settings: Any
+    ids: Sequence[str],
+    on_ready: Callable[[str, list[str]], None],
+    *,
+    tls: dict[str, str],
+    grace: float,
+    metrics: str | None,
+    log_format: str,
+    **settings: Any,
 ) -> None:
     with _server_extra():
+        from envwire_server import logs
         from envwire_server.config import load_config
         from envwire_server.gateway.access import Tls
         from envwire_server.gateway.server import serve
-    serve(load_config(ids, **settings), on_ready, tls=Tls(**tls), grace=grace)
+    logs.configure(log_format)
+    serve(load_config(ids, **settings), on_ready, tls=Tls(**tls), grace=grace, metrics=metrics)
 
 
 def installed(adapter: str | None) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ import uvloop  # noqa: F401 (a missing extra should be reported here, not by the
 
 from envwire import EnvwireError, InvalidRequest, Unavailable, values, wire
 from envwire.v1 import envwire_pb2 as pb
+from envwire_server import logs
 from envwire_server.launching import callers_path, python_command
 
 _READY = b"ready"
@@ -113,6 +115,7 @@ def main() -> None:
         os.write(1, verdict)
         os.dup2(2, 1)  # Closes the parent's pipe.
 
+    logs.configure(level=logging.WARNING)
     parent, folder = sys.argv[1:]
     id, options, pool_settings = values.unpack(sys.stdin.buffer.read())
     try:

@@ -4,6 +4,7 @@ import argparse
 
 from envwire import local
 from envwire.cli.arguments import CONNECT_SECONDS
+from envwire.cli.tables import print_table
 from envwire.client import Client
 from envwire.state import EnvironmentSpec
 
@@ -22,22 +23,10 @@ def run(arguments: argparse.Namespace) -> None:
     source = arguments.address or arguments.source
     if arguments.address or ":" in (source or ""):
         with Client(source, retry_seconds=CONNECT_SECONDS) as client:
-            _print_table(client.environments())
+            print_table(["NAME", "TASKS", "MAX STEPS", "BRANCHING", "SIGNALS"], map(_row, client.environments()))
     else:
         print(*local.installed(source), sep="\n")
 
 
-def _print_table(specs: list[EnvironmentSpec]) -> None:
-    rows = [("NAME", "TASKS", "MAX STEPS", "BRANCHING", "SIGNALS")] + [
-        (
-            spec.name,
-            str(spec.num_tasks or "any"),
-            str(spec.max_steps or "-"),
-            spec.branching,
-            ", ".join(spec.signals),
-        )
-        for spec in specs
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+def _row(spec: EnvironmentSpec) -> list[object]:
+    return [spec.name, spec.num_tasks or "any", spec.max_steps or "-", spec.branching, ", ".join(spec.signals)]

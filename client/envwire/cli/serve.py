@@ -37,6 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="let callers open seals, and show what environments print and raise",
     )
+    parser.add_argument("--metrics", metavar="HOST:PORT", help="serve Prometheus metrics there")
+    parser.add_argument("--log-format", choices=["text", "json"], default="text", help="of standard error")
     add_options(parser)
     add_runtime(parser)
     tls = parser.add_argument_group("TLS")
@@ -48,9 +50,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     local.serve(
         arguments.ids,
-        _announce,
+        _announce if arguments.log_format == "json" else _announce_with_example,
         tls={name: getattr(arguments, f"tls_{name}") for name in _TLS_FILES},
         grace=arguments.grace,
+        metrics=arguments.metrics,
+        log_format=arguments.log_format,
         options=dict(arguments.options),
         catalogue=arguments.config,
         listen=arguments.listen,
@@ -70,6 +74,10 @@ def _seconds(text: str) -> float:
 
 def _announce(address: str, names: list[str]) -> None:
     print(f"listening on {address}", flush=True)
+
+
+def _announce_with_example(address: str, names: list[str]) -> None:
+    _announce(address, names)
     example = f"""
 Serving {", ".join(names)}. To step one, paste this into another terminal:
 

@@ -51,6 +51,11 @@ class EnvironmentServiceStub(object):
                 request_serializer=envwire_dot_v1_dot_envwire__pb2.RevealRequest.SerializeToString,
                 response_deserializer=envwire_dot_v1_dot_envwire__pb2.RevealResponse.FromString,
                 )
+        self.GetStatus = channel.unary_unary(
+                '/envwire.v1.EnvironmentService/GetStatus',
+                request_serializer=envwire_dot_v1_dot_envwire__pb2.GetStatusRequest.SerializeToString,
+                response_deserializer=envwire_dot_v1_dot_envwire__pb2.GetStatusResponse.FromString,
+                )
         self.Stream = channel.stream_stream(
                 '/envwire.v1.EnvironmentService/Stream',
                 request_serializer=envwire_dot_v1_dot_envwire__pb2.StreamRequest.SerializeToString,
@@ -112,6 +117,13 @@ class EnvironmentServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetStatus(self, request, context):
+        """This replica's health, and its counts since it started.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Stream(self, request_iterator, context):
         """The same calls in batches, which is many times faster. The server's first message has no
         replies and names the replica, and another comes at least every 3 seconds. Each call gets one
@@ -159,6 +171,11 @@ def add_EnvironmentServiceServicer_to_server(servicer, server):
                     servicer.Reveal,
                     request_deserializer=envwire_dot_v1_dot_envwire__pb2.RevealRequest.FromString,
                     response_serializer=envwire_dot_v1_dot_envwire__pb2.RevealResponse.SerializeToString,
+            ),
+            'GetStatus': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetStatus,
+                    request_deserializer=envwire_dot_v1_dot_envwire__pb2.GetStatusRequest.FromString,
+                    response_serializer=envwire_dot_v1_dot_envwire__pb2.GetStatusResponse.SerializeToString,
             ),
             'Stream': grpc.stream_stream_rpc_method_handler(
                     servicer.Stream,
@@ -293,6 +310,23 @@ class EnvironmentService(object):
         return grpc.experimental.unary_unary(request, target, '/envwire.v1.EnvironmentService/Reveal',
             envwire_dot_v1_dot_envwire__pb2.RevealRequest.SerializeToString,
             envwire_dot_v1_dot_envwire__pb2.RevealResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def GetStatus(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/envwire.v1.EnvironmentService/GetStatus',
+            envwire_dot_v1_dot_envwire__pb2.GetStatusRequest.SerializeToString,
+            envwire_dot_v1_dot_envwire__pb2.GetStatusResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -54,6 +54,8 @@ class EnvironmentServiceStub:
     """A hint: the caller is done with this state. It stays valid, except with BRANCHING_NONE."""
     Reveal: _grpc.UnaryUnaryMultiCallable[_envwire_pb2.RevealRequest, _envwire_pb2.RevealResponse]
     """Opens a state's seal. Fails with INVALID_REQUEST unless the operator allows it."""
+    GetStatus: _grpc.UnaryUnaryMultiCallable[_envwire_pb2.GetStatusRequest, _envwire_pb2.GetStatusResponse]
+    """This replica's health, and its counts since it started."""
     Stream: _grpc.StreamStreamMultiCallable[_envwire_pb2.StreamRequest, _envwire_pb2.StreamResponse]
     """The same calls in batches, which is many times faster. The server's first message has no
     replies and names the replica, and another comes at least every 3 seconds. Each call gets one
@@ -82,6 +84,8 @@ class EnvironmentServiceAsyncStub(EnvironmentServiceStub):
     """A hint: the caller is done with this state. It stays valid, except with BRANCHING_NONE."""
     Reveal: _aio.UnaryUnaryMultiCallable[_envwire_pb2.RevealRequest, _envwire_pb2.RevealResponse]  # type: ignore[assignment]
     """Opens a state's seal. Fails with INVALID_REQUEST unless the operator allows it."""
+    GetStatus: _aio.UnaryUnaryMultiCallable[_envwire_pb2.GetStatusRequest, _envwire_pb2.GetStatusResponse]  # type: ignore[assignment]
+    """This replica's health, and its counts since it started."""
     Stream: _aio.StreamStreamMultiCallable[_envwire_pb2.StreamRequest, _envwire_pb2.StreamResponse]  # type: ignore[assignment]
     """The same calls in batches, which is many times faster. The server's first message has no
     replies and names the replica, and another comes at least every 3 seconds. Each call gets one
@@ -149,6 +153,14 @@ class EnvironmentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_envwire_pb2.RevealResponse, _abc.Awaitable[_envwire_pb2.RevealResponse]]:
         """Opens a state's seal. Fails with INVALID_REQUEST unless the operator allows it."""
+
+    @_abc_1.abstractmethod
+    def GetStatus(
+        self,
+        request: _envwire_pb2.GetStatusRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_envwire_pb2.GetStatusResponse, _abc.Awaitable[_envwire_pb2.GetStatusResponse]]:
+        """This replica's health, and its counts since it started."""
 
     @_abc_1.abstractmethod
     def Stream(

@@ -40,7 +40,11 @@ def token() -> str:
     return os.environ.get("ENVWIRE_TOKEN", "").strip()
 
 
-def check_listen(address: str, tls: Tls) -> None:
+def presents(token: str, authorization: str) -> bool:
+    return hmac.compare_digest(authorization.encode(), f"Bearer {token}".encode())
+
+
+def check_listen(address: str, tls: Tls, flag: str = "--listen") -> None:
     """Refuse an address that is malformed, taken, or open to strangers."""
     if address.startswith("unix:"):
         with socket.socket(socket.AF_UNIX) as probe:  # gRPC would unlink another server's socket.
@@ -63,7 +67,7 @@ def check_listen(address: str, tls: Tls) -> None:
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise InvalidRequest(
-            f"cannot listen on {address}: {reason}. Choose another with --listen; port 0 takes a free one."
+            f"cannot listen on {address}: {reason}. Choose another with {flag}; port 0 takes a free one."
         ) from None
 
 
@@ -78,7 +82,7 @@ class TokenCheck(grpc.aio.ServerInterceptor):
     """Nothing but health answers a caller without the token."""
 
     def __init__(self, token: str) -> None:
-        self._expected = f"Bearer {token}".encode()
+        self._token = token
 
     async def intercept_service(
         self,
@@ -86,7 +90,7 @@ class TokenCheck(grpc.aio.ServerInterceptor):
         details: grpc.HandlerCallDetails,
     ) -> Any:
         given = str(dict(details.invocation_metadata or ()).get("authorization", ""))
-        if details.method.startswith("/grpc.health.v1.") or hmac.compare_digest(given.encode(), self._expected):
+        if details.method.startswith("/grpc.health.v1.") or presents(self._token, given):
             return await continuation(details)
         return grpc.stream_stream_rpc_method_handler(_refuse)
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from envwire import InvalidRequest, frames, hints
 from envwire.v1 import envwire_pb2 as pb
+from envwire_server.gateway.traffic import Traffic
 from envwire_server.pool.job import Caller, Job, Traits
 from envwire_server.pool.pool import Pool
 
@@ -20,6 +21,7 @@ _KIND_AND_ENVIRONMENT = operator.itemgetter(1, 2)
 class Route(NamedTuple):
     pool: Pool
     traits: Traits
+    traffic: Traffic
     pinned_kinds: frozenset[int]
     """The calls that go to their episode's worker. For overlapping calls, that is only a way to spread them."""
 
@@ -27,15 +29,15 @@ class Route(NamedTuple):
 class Router:
     def __init__(self) -> None:
         self.routes: dict[str, Route] = {}
-        self._pools: list[Pool] = []
+        self.pools: list[Pool] = []
 
     def add(self, pool: Pool, environments: Iterable[Traits]) -> None:
-        self._pools.append(pool)
+        self.pools.append(pool)
         for traits in environments:
             pinned: frozenset[int] = frozenset() if traits.spec.branching == pb.BRANCHING_PURE else _ON_AN_INSTANCE
             if traits.overlaps or traits.runs_once:
                 pinned = _ON_AN_ENVIRONMENT
-            self.routes[traits.name] = Route(pool, traits, pinned)
+            self.routes[traits.name] = Route(pool, traits, Traffic(), pinned)
 
     def submit(self, calls: Iterable[frames.Call], caller: Caller) -> tuple[list[Job], list[frames.Reply]]:
         """Queued jobs, which `dispatch` sets going, and the replies to the calls that need no worker."""
@@ -45,9 +47,9 @@ class Router:
             if name not in self.routes or kind not in _ON_AN_ENVIRONMENT:
                 replies += [self._answer_here(call[0], kind, name) for call in alike]
                 continue
-            pool, traits, pinned_kinds = self.routes[name]
-            is_pinned = kind in pinned_kinds
-            group = [Job(call, caller, traits, hash(call[3]) if is_pinned else None) for call in alike]
+            pool, traits, traffic, pinned_kinds = self.routes[name]
+            is_pinned, watched = kind in pinned_kinds, traffic.watch(kind, caller)
+            group = [Job(call, watched, traits, hash(call[3]) if is_pinned else None) for call in alike]
             pool.place(group)
             jobs += group
         return jobs, replies
@@ -57,8 +59,18 @@ class Router:
         self.routes[job.traits.name].pool.withdraw_cancelled()
 
     def dispatch(self) -> None:
-        for pool in self._pools:
+        for pool in self.pools:
             pool.dispatch()
+
+    def environment_statuses(self) -> list[pb.EnvironmentStatus]:
+        """Any thread may ask."""
+        statuses = []
+        for name, (pool, _, traffic, _) in self.routes.copy().items():
+            calls = sum(sum(histogram.counts) for histogram in traffic.seconds.copy().values())
+            cache: dict[str, Any] = dict(pool.counters.cache.get(name, ()))
+            errors = dict(traffic.errors)
+            statuses.append(pb.EnvironmentStatus(name=name, pool=pool.name, calls=calls, errors=errors, **cache))
+        return statuses
 
     def _answer_here(self, call_id: int, kind: int, name: str) -> frames.Reply:
         if kind == pb.CALL_KIND_LIST_ENVIRONMENTS:

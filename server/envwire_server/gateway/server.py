@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import gc
-import logging
 import os
 import secrets
 import signal
 import socket
-import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -19,11 +17,11 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from envwire import InvalidRequest, limits, wire
+from envwire_server import logs
 from envwire_server.config import Config
 from envwire_server.gateway import access
 from envwire_server.gateway.router import Router
 from envwire_server.gateway.service import Service
-from envwire_server.pool.output import log
 from envwire_server.pool.pool import Pool
 
 OnReady = Callable[[str, list[str]], None]
@@ -46,17 +44,19 @@ _OPTIONS = (
 
 
 def serve(
-    config: Config, on_ready: OnReady, parent: int | None = None, tls: access.Tls = access.PLAINTEXT, grace: float = 0.0
+    config: Config,
+    on_ready: OnReady,
+    parent: int | None = None,
+    tls: access.Tls = access.PLAINTEXT,
+    grace: float = 0.0,
+    metrics: str | None = None,
 ) -> None:
     """Until SIGTERM, Ctrl-C, or the end of the process `parent`. `on_ready` gets the address and the names.
 
     Only SIGTERM begins with a drain, for up to `grace` seconds. A second signal cuts it short.
     """
     access.check_listen(config.listen, tls)
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(logging.Formatter("%(asctime)s envwire: %(message)s"))
-    log.addHandler(handler)
-    uvloop.run(_until_told_to_stop(lambda: Gateway(config, tls), on_ready, parent, grace))
+    uvloop.run(_until_told_to_stop(lambda: Gateway(config, tls, metrics), on_ready, parent, grace))
 
 
 async def _until_told_to_stop(
@@ -76,6 +76,7 @@ async def _until_told_to_stop(
     try:
         names = await _first_of(gateway.start(), drain.wait(), stop.wait())
         if not (drain.is_set() or stop.is_set()):
+            logs.note("serving", f"serving on {gateway.address}", address=gateway.address, environments=names)
             on_ready(gateway.address, names)
             await _first_of(drain.wait(), stop.wait())
             await _first_of(gateway.drain(), stop.wait(), asyncio.sleep(grace))
@@ -99,7 +100,7 @@ async def _while(condition: Callable[[], bool]) -> None:
 
 
 class Gateway:
-    def __init__(self, config: Config, tls: access.Tls) -> None:
+    def __init__(self, config: Config, tls: access.Tls, metrics: str | None) -> None:
         token, credentials = access.token(), tls.credentials()
         self._server = grpc.aio.server(options=_OPTIONS, interceptors=[access.TokenCheck(token)] if token else [])
         self._router = Router()
@@ -121,6 +122,11 @@ class Gateway:
         self.address = config.listen if is_unix else f"{config.listen.rpartition(':')[0]}:{port}"
         self._service.replica.name = f"{socket.gethostname()}:{port}/{secrets.token_hex(4)}"
         self._service.replica.key_ids.extend(key.id for key in config.pools[0].assignment.entries[0].keys)
+        if metrics:
+            from envwire_server.gateway.metrics import start  # Slow, and `make` has no use for it.
+
+            address = start(metrics, self._router, tls)
+            logs.note("metrics", f"metrics are on {address}", address=address)
 
     async def start(self) -> list[str]:
         loaded = await asyncio.gather(*(pool.start() for pool in self._pools))
@@ -136,6 +142,7 @@ class Gateway:
 
     async def drain(self) -> None:
         """Send callers elsewhere, and wait for what cannot move: leases, then running calls."""
+        logs.note("draining", "draining")
         await self._health.enter_graceful_shutdown()
         self._service.announce_drain()
         # Unary callers hear nothing of it, until their balancer has looked at our health.
@@ -150,6 +157,7 @@ class Gateway:
         self._service.stop_reading()
         await self._server.stop(_LAST_CALL_SECONDS)
         await asyncio.gather(*(pool.stop() for pool in self._pools))
+        logs.note("stopped", "stopped")
 
     def _health_changed(self) -> None:
         self._health_updates.add(update := asyncio.create_task(self._publish_health()))

@@ -20,7 +20,7 @@ class Service:
         self.replica = pb.Replica()
         self._router, self._unary = router, Unary(router, self.replica)
         self._streams: set[Stream] = set()
-        self._is_reading = True
+        self._is_reading, self._started = True, time.monotonic()
 
     @property
     def is_busy(self) -> bool:
@@ -35,6 +35,7 @@ class Service:
             method: grpc.unary_unary_rpc_method_handler(functools.partial(self._unary.handle, method))
             for method in Unary.METHODS
         }
+        methods["GetStatus"] = grpc.unary_unary_rpc_method_handler(self._status)
         methods["Stream"] = grpc.stream_stream_rpc_method_handler(self._stream)
         return grpc.method_handlers_generic_handler(wire.SERVICE, methods)
 
@@ -47,6 +48,14 @@ class Service:
         self._is_reading = False
         for stream in self._streams:
             stream.stop_reading()
+
+    async def _status(self, request: bytes, context: Context) -> bytes:
+        return pb.GetStatusResponse(
+            replica=self.replica,
+            uptime_seconds=int(time.monotonic() - self._started),
+            pools=[pool.status() for pool in self._router.pools],
+            environments=self._router.environment_statuses(),
+        ).SerializeToString()
 
     async def _stream(self, requests: object, context: Context) -> None:
         if not self._is_reading:

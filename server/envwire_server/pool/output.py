@@ -1,12 +1,10 @@
 """What workers print and log, on its way to the server's standard error."""
 
-import logging
 import sys
 import time
 
 from envwire import limits
-
-log = logging.getLogger("envwire")
+from envwire_server import logs
 
 _BURST_BYTES = limits.MIB // 4
 _BYTES_A_SECOND = 1000
@@ -27,9 +25,9 @@ class Output:
             sys.stderr.buffer.write(data)
             sys.stderr.flush()
 
-    def logged(self, text: str) -> None:
+    def logged(self, event: str, text: str) -> None:
         if self._admit(len(text)):
-            log.warning("pool %s: %s", self._pool, text)
+            logs.warn(event, f"pool {self._pool}: {text}", pool=self._pool)
 
     def _admit(self, size: int) -> bool:
         now = time.monotonic()
@@ -44,4 +42,4 @@ class Output:
     def _notice(self, text: str) -> None:
         if text not in self._notices:
             self._notices.add(text)
-            log.warning("pool %s %s", self._pool, text)
+            logs.warn("output_withheld", f"pool {self._pool} {text}", pool=self._pool)

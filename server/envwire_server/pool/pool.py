@@ -8,7 +8,9 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from envwire import EnvironmentFailed, Unavailable
+from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import PoolConfig
+from envwire_server.pool.counters import PoolCounters
 from envwire_server.pool.job import Job, Traits
 from envwire_server.pool.output import Output
 from envwire_server.pool.supervisor import BATCH_CALLS, Supervisor
@@ -19,6 +21,7 @@ _TICK_SECONDS = 0.003
 class Pool:
     def __init__(self, config: PoolConfig, on_health: Callable[[], None]) -> None:
         self.name, self.health_changed = config.name, on_health
+        self.counters = PoolCounters()
         output = Output(config.name, config.assignment.reveal)
         self._workers = [Supervisor(config, output, self) for _ in range(config.workers)]
         self._shared: deque[Job] = deque()
@@ -36,6 +39,16 @@ class Pool:
     def may_hold_leases(self) -> bool:
         leasing = (worker for worker in self._workers if any(traits.runs_once for traits in worker.traits))
         return any(worker.waiting or (worker.process and worker.process.may_hold_leases) for worker in leasing)
+
+    def status(self) -> pb.PoolStatus:
+        return pb.PoolStatus(
+            name=self.name,
+            workers=len(self._workers),
+            ready_workers=sum(worker.process is not None for worker in self._workers),
+            queued_calls=len(self._shared) + sum(worker.queued_calls for worker in self._workers),
+            restarts=self.counters.restarts,
+            failure=next((str(failure) for worker in self._workers if (failure := worker.failure)), ""),
+        )
 
     async def start(self) -> list[Traits]:
         """Returns once every worker is ready, or raises why one is not."""

@@ -16,11 +16,12 @@ from typing import Any
 import msgpack
 
 from envwire import EnvironmentFailed, values
+from envwire_server.config import PoolConfig
 from envwire_server.pool.child import Place, spawn
+from envwire_server.pool.counters import PoolCounters
 from envwire_server.pool.job import Job
 from envwire_server.pool.output import Output
 from envwire_server.worker import failures, link
-from envwire_server.worker.assignment import Assignment
 
 _MODULE = "envwire_server.worker.main"
 _PRINT_BYTES, _TAIL_BYTES = 65_536, 1000
@@ -30,9 +31,9 @@ _PRINT_PAUSE_SECONDS = 0.01
 class WorkerProcess(asyncio.Protocol):
     """`on_news` is called after replies were delivered."""
 
-    def __init__(self, assignment: Assignment, output: Output, on_news: Callable[[], None], place: Place) -> None:
+    def __init__(self, config: PoolConfig, output: Output, counters: PoolCounters, on_news: Callable[[], None]) -> None:
         self._loop = asyncio.get_running_loop()
-        self._assignment, self._output, self._on_news = assignment, output, on_news
+        self._assignment, self._output, self._counters, self._on_news = config.assignment, output, counters, on_news
         self.loaded: asyncio.Future[Any] = self._loop.create_future()
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.jobs: dict[int, Job] = {}
@@ -43,7 +44,7 @@ class WorkerProcess(asyncio.Protocol):
         """The last that it printed while loading."""
         self._next_ticket = 1
         self._transport: asyncio.WriteTransport | None = None
-        self._spawn(place)
+        self._spawn(config.place)
         self._inbox = link.Inbox(self._pipe)
 
     def _spawn(self, place: Place) -> None:
@@ -73,6 +74,7 @@ class WorkerProcess(asyncio.Protocol):
         assert self._transport is not None
         first, self._next_ticket = self._next_ticket, self._next_ticket + len(jobs)
         self.jobs.update(enumerate(jobs, first))
+        self._counters.batch_calls.observe(len(jobs))
         if self.serves_overlapping:
             self._overlapping.update([ticket for ticket, job in enumerate(jobs, first) if job.traits.overlaps])
         if not self._transport.is_closing():
@@ -106,7 +108,10 @@ class WorkerProcess(asyncio.Protocol):
                 elif job.caller is not None:
                     job.caller.deliver(job, payload)
             elif ticket == link.LOG:
-                self._output.logged(payload)
+                self._output.logged("worker_warning", payload)
+            elif ticket == link.COUNTS:
+                for name, counts in payload.items():
+                    self._counters.cache[name].update(counts)
             else:
                 self.loaded.set_result(payload)
         return has_read

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from envwire import EnvironmentFailed, EnvwireError, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.config import PoolConfig
+from envwire_server.pool.counters import PoolCounters
 from envwire_server.pool.job import Job, Traits
 from envwire_server.pool.output import Output
 from envwire_server.pool.process import WorkerProcess
@@ -38,6 +39,8 @@ class _Verdict(NamedTuple):
 
 
 class Owner(Protocol):
+    counters: PoolCounters
+
     def dispatch(self) -> None:
         """A worker may have room."""
 
@@ -69,6 +72,11 @@ class Supervisor:
         return len(self.process.jobs) < _MOST_JOBS
 
     @property
+    def queued_calls(self) -> int:
+        process = self.process
+        return len(self.waiting) + len(self._suspects) + (len(process.jobs) if process else 0)
+
+    @property
     def is_free(self) -> bool:
         return self.process is not None and not self.process.is_occupied and self.has_room
 
@@ -84,7 +92,8 @@ class Supervisor:
                     return started.set_exception(error)
                 if not self._config.assignment.reveal and not isinstance(error, _Changed):
                     error = EnvironmentFailed("its environments did not load again; --reveal shows why")
-                self._output.logged(f"a worker failed to start, and is tried again in {backoff:g} s: {error}")
+                complaint = f"a worker failed to start, and is tried again in {backoff:g} s: {error}"
+                self._output.logged("worker_start_failed", complaint)
                 self.failure = error
                 self._owner.health_changed()
                 self._hand_back_waiting()
@@ -146,7 +155,7 @@ class Supervisor:
 
     async def _live_once(self, started: asyncio.Future[None]) -> None:
         try:
-            process = WorkerProcess(self._config.assignment, self._output, self._owner.dispatch, self._config.place)
+            process = WorkerProcess(self._config, self._output, self._owner.counters, self._owner.dispatch)
         except OSError as error:
             raise EnvironmentFailed(f"cannot start a worker: {error}") from None
         try:
@@ -208,7 +217,9 @@ class Supervisor:
         verdict = self._verdict or _Verdict(process.running, lambda name: failures.crashed(name, ending))
         self._verdict, self._is_on_trial = None, False
         running = process.jobs.get(verdict.ticket)
-        self._output.logged(f"a worker is restarted: {verdict.error_for(running.traits.name) if running else ending}")
+        cause = verdict.error_for(running.traits.name) if running else ending
+        self._output.logged("worker_restarted", f"a worker is restarted: {cause}")
+        self._owner.counters.restarts += 1
         for job in process.jobs.values():
             # With no call on the thread, a task that one of the overlapping calls began may be the cause.
             is_suspect = job is running or (running is None and job.traits.overlaps)
@@ -219,9 +230,8 @@ class Supervisor:
             elif is_suspect:
                 self._suspects.append(job)
             else:
-                if job.traits.runs_once and (
-                    job.traits.overlaps or job.call[1] == pb.CALL_KIND_SCORE
-                ):  # It may have begun.
+                may_have_begun = job.traits.overlaps or job.call[1] == pb.CALL_KIND_SCORE
+                if job.traits.runs_once and may_have_begun:
                     job.mark_resent()
                 self._owner.place([job])
         self._owner.dispatch()

@@ -12,9 +12,9 @@ from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from envwire import InvalidRequest, hints
+from envwire_server import logs
 from envwire_server.launching import worker_variables
 from envwire_server.pool.builds import cached
-from envwire_server.pool.output import log
 
 _OWN_REQUIREMENT = re.compile(r"envwire\s*(?:\[(?P<extras>[^]]*)])?\s*(?:[^\w.-].*)?", re.IGNORECASE)
 # A package that depends on envwire must not bring whatever has that name in the index.
@@ -58,7 +58,7 @@ def _expand(requirements: Sequence[str], adapters: Iterable[str]) -> list[str]:
 
 def _virtual_environment(python: str, requirements: list[str], folder: Path) -> Path:
     def build(place: Path) -> None:
-        log.warning("building a virtual environment in %s", place)
+        logs.warn("building_environment", f"building a virtual environment in {place}", folder=str(place))
         _uv(folder, "venv", "--python", python, str(place))
         (overrides := place / "overrides.txt").write_text(_NEVER_ENVWIRE)
         install = ("pip", "install", "--compile-bytecode", "--python", str(place), "--overrides", str(overrides))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any, cast
 
 from envwire import EnvironmentFailed, InvalidState, StateLost, Unavailable, values, wire
@@ -22,11 +23,28 @@ from envwire_server.worker.seal import Position
 _REMEMBERED_STATES = 50_000
 
 
+@dataclass(slots=True)
+class CacheCounts:
+    """Since they were last taken."""
+
+    cache_hits: int = 0
+    cache_misses: int = 0
+    replayed_steps: int = 0
+
+    def take(self) -> dict[str, int]:
+        if not (self.cache_hits or self.cache_misses or self.replayed_steps):
+            return {}
+        taken = asdict(self)
+        self.cache_hits = self.cache_misses = self.replayed_steps = 0
+        return taken
+
+
 class Engine:
     """Each method records the environment's answer in the new position."""
 
     def __init__(self, blueprint: Blueprint, pace: Pace) -> None:
         self._blueprint, self._name, self._pace = blueprint, blueprint.spec.name, pace
+        self.counts = CacheCounts()
 
     async def reset(self, at: Position) -> Outcome:
         raise NotImplementedError
@@ -69,7 +87,11 @@ class Live(Engine):
         return outcome
 
     async def step(self, call: Call) -> Outcome:
-        instance = self._take(call.at) or await self._miss(call)
+        if instance := self._take(call.at):
+            self.counts.cache_hits += 1
+        else:
+            instance = await self._miss(call)
+            self.counts.cache_misses += 1
         try:
             outcome = await instance.step(call.action, call.to)
         except BaseException:
@@ -163,6 +185,7 @@ class Replayed(Live):
                 turn = await self._pace.take_turns(turn)
                 position.results = instance.results
                 action = history[position.step - 1]
+                self.counts.replayed_steps += 1
                 await instance.step(wire.read_action(action.text, action.tool_calls), position)
                 if position.ended:
                     break

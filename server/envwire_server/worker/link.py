@@ -16,7 +16,7 @@ import msgpack
 from envwire import limits
 
 # The tickets of the pipe's records that are not replies.
-LOADED, LOG = -1, -2
+LOADED, LOG, COUNTS = -1, -2, -3
 NOBODY = 0
 
 # The board's cells: the running ticket, a count that rises with any other progress, a count that is 0 only while

@@ -62,8 +62,7 @@ class Worker:
                     self._resume_paused(seconds=time.monotonic() - began)
                 if time.monotonic() > next_sweep:
                     next_sweep = time.monotonic() + _IDLE_SECONDS
-                    stepper.cache.drop_idle()
-                    self._cancel_withdrawn()
+                    self._sweep(stepper)
                 for chore in stepper.chores():
                     self._board[PULSE] += 1
                     self._drive(NOBODY, chore)
@@ -193,7 +192,11 @@ class Worker:
         timer.cancel()
         self._outbox.ring()
 
-    def _cancel_withdrawn(self) -> None:
+    def _sweep(self, stepper: Stepper) -> None:
+        stepper.cache.drop_idle()
+        if counts := stepper.take_counts():
+            self._outbox.add(link.COUNTS, counts)
+            self._outbox.ring()
         for task, ticket in self._tasks.items():
             if ticket and self._board[withdrawal_cell(ticket)] == ticket:
                 task.cancel()

@@ -66,6 +66,9 @@ class Stepper:
     def seal(self, at: Position) -> bytes:
         return self._sealers[at.fingerprint].seal(at)
 
+    def take_counts(self) -> dict[str, dict[str, int]]:
+        return {name: counts for name, served in self.served.items() if (counts := served.counts.take())}
+
     def chores(self) -> Iterator[Coroutine[Any, Any, None]]:
         """What is to be done between calls, driven as a call is."""
         while self.cache.discarded:
@@ -96,6 +99,7 @@ class Served:
         self.pace: Pace = overlapping if forks else self.local_pace
         self.sealer = Sealer(entry.keys, entry.name, blueprint.fingerprint, recent_seals)
         engine = self._fork_engine(assignment, cache) if forks else self._local_engine(cache)
+        self.counts = engine.counts
         engine = wrap(engine, blueprint, self.pace, overlapping, cache)
         self.rules = Rules(blueprint, engine, self.pace, self.sealer, assignment.reveal)
         self.answer: Answer = self._answer
