@@ -24,8 +24,8 @@ from envwire import AsyncClient, AsyncEnv, Client
 PLAYERS, EPISODE_STEPS, THINK_SECONDS, CANCELLED_SHARE = 32, 20, 0.1, 0.1
 CUT_SECONDS, SAMPLES = 2.0, 60
 MOST_GROWTH = 0.03
+WARM_UP_BATCHES = 400  # Of abandoned episodes, which take the worker's caches to their bounds.
 _NAME = env_id(Endless)
-# Cancelled steps leave instances in the cache, which must reach its bound early in the run.
 _CATALOGUE = "pools.python = { workers = 1, max_episodes = 256 }"
 
 
@@ -63,8 +63,10 @@ async def _play(env: AsyncEnv, rng: random.Random, counts: collections.Counter[s
             await asyncio.sleep(rng.expovariate(1 / THINK_SECONDS))
             if rng.random() < CANCELLED_SHARE:
                 unwanted = asyncio.create_task(env.step(state, "unwanted"))
-                await asyncio.sleep(rng.choice([0, 0.001]))
-                counts["cancelled calls"] += unwanted.cancel()
+                try:
+                    await asyncio.sleep(rng.choice([0, 0.001]))
+                finally:
+                    counts["cancelled calls"] += unwanted.cancel()
             state = (await env.step(state, "on")).next_state
             if state.observation.text != f"{turn} on":
                 raise AssertionError(f"step {turn} says {state.observation.text!r}")
@@ -96,6 +98,8 @@ async def _soak(server: Server, seconds: float) -> dict[str, list[float]]:
     address, counts, began = await (link := Link(server.address)).open(), collections.Counter[str](), time.monotonic()
     async with AsyncClient(address) as client:
         env = await client.env(_NAME)
+        for _ in range(WARM_UP_BATCHES):
+            await env.reset_many([(0, 0)] * 50)
         players = (_play(env, random.Random(seed), counts) for seed in range(PLAYERS))
         load = [asyncio.create_task(work) for work in (_disturb(link, address, counts), *players)]
         for _ in range(SAMPLES):
@@ -124,7 +128,7 @@ def main() -> None:
             server.wait_until_ready(ENVWIRE.announcement)
             megabytes = asyncio.run(_soak(server, seconds))
     grown = []
-    for part, sizes in megabytes.items():  # The first quarter fills the caches.
+    for part, sizes in megabytes.items():
         early, late = statistics.median(sizes[SAMPLES // 4 : SAMPLES // 2]), statistics.median(sizes[-SAMPLES // 4 :])
         print(f"{part}: {early:.1f} MB in the second quarter, {late:.1f} MB in the last")
         if late > early * (1 + MOST_GROWTH):

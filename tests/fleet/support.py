@@ -43,10 +43,10 @@ def replica(length=1000, **settings):
 
 
 @contextlib.contextmanager
-def replicas(count, length=1000):
+def replicas(count, length=1000, **settings):
     with contextlib.ExitStack() as stack:
         with ThreadPoolExecutor(count) as threads:
-            servers = list(threads.map(lambda _: stack.enter_context(replica(length)), range(count)))
+            servers = list(threads.map(lambda _: stack.enter_context(replica(length, **settings)), range(count)))
         for server in servers:
             stack.callback(lambda server=server: server.process.poll() is None and server.kill())
         yield servers
@@ -63,13 +63,16 @@ def free_address():
 
 
 @contextlib.contextmanager
-def balancer(name, servers):
+def balancer(name, servers, edits=None):
     """Gives one address for three servers. "list" is no balancer at all."""
     if name == "list":
         yield ",".join(server.address for server in servers)
         return
     (file, listen, flags), address = _BALANCERS[name], free_address()
     text = (ROOT / "deploy" / file).read_text().replace(listen, f"{listen.split()[0]} {address}")
+    for old, new in (edits or {}).items():
+        assert old in text
+        text = text.replace(old, new)
     for number, server in enumerate(servers, 1):
         text = text.replace(f"replica-{number}:50051", server.address)
     with tempfile.TemporaryDirectory() as folder:

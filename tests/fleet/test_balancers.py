@@ -4,13 +4,15 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
 
-from envwire import Client
+from envwire import Client, Unauthenticated
 from envwire.v1 import envwire_pb2 as pb
 from envwire.v1.envwire_pb2_grpc import EnvironmentServiceStub
+from tests.certificates import Authority
 from tests.fleet.environments import trail
 from tests.fleet.support import Load, balancer, port_of, program, replicas
 from tests.support import ROOT, eventually
@@ -49,6 +51,33 @@ def test_leases_and_large_and_slow_steps_cross_a_drain(way):
             states = [result.next_state for result in env.step_many([(state, action) for state in states])]
         assert {state.observation.text for state in states} == {trail(0, actions)}
         assert servers[0].process.wait(60) == 0
+
+
+@pytest.mark.parametrize("way", ["nginx", "haproxy", "haproxy tcp"])
+def test_tls_and_a_token_go_through_a_balancer(way, tmp_path):
+    authority = Authority(tmp_path)
+    cert, key = authority.issue("balancer")
+    (both := tmp_path / "both.pem").write_text(Path(cert).read_text() + Path(key).read_text())
+    checked = f"ca-file {authority.ca} check-alpn h2"
+    edits = {
+        "nginx": {" http2;": f" ssl http2; ssl_certificate {cert}; ssl_certificate_key {key};", "grpc://": "grpcs://"},
+        "haproxy": {
+            " proto h2\n": f" ssl crt {both} alpn h2\n",
+            "default-server": f"default-server ssl alpn h2 {checked}",
+        },
+        "haproxy tcp": {
+            "mode http": "mode tcp",
+            " proto h2": "",
+            "default-server": f"default-server check-ssl {checked}",
+        },
+    }[way]
+    with replicas(3, env=authority.server_variables() | {"ENVWIRE_TOKEN": "secret"}) as servers:
+        with balancer(way.split()[0], servers, edits) as address:
+            with Client(address, tls_ca=authority.ca) as client, pytest.raises(Unauthenticated, match="token"):
+                client.environments()
+            with Client(address, tls_ca=authority.ca, token="secret") as client:
+                env = client.env("trail")
+                eventually(lambda: len(Load(env, 30).ports) == 3)
 
 
 def test_haproxy_moves_unary_callers_before_a_replica_stops():

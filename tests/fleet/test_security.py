@@ -86,6 +86,8 @@ async def test_a_token_over_tls_admits_every_kind_of_client(server, ours, monkey
     monkeypatch.setenv("ENVWIRE_TLS_CA", ours.ca)
     with Client(server.address) as client, multiprocessing.get_context("fork").Pool(1) as pool:
         assert first_words(client) == pool.apply_async(first_words, [client]).get(60) == "3 left"
+        with pytest.raises(Unauthenticated):
+            pool.apply_async(first_words, [Client(server.address, token="wrong")]).get(60)
     with envwire.make(COUNTDOWN) as env:
         assert env.reset().observation.text == "3 left"
 

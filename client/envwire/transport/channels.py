@@ -54,9 +54,11 @@ class Dialler:
         """With no serialisers, frames pass as bytes."""
         return channel.stream_stream(f"/{wire.SERVICE}/Stream")(*frames, metadata=self.metadata)
 
-    def explain(self, address: str, code: grpc.StatusCode | None, details: str | None) -> EnvwireError:
+    def explain(self, address: str, code: grpc.StatusCode | None, details: str | None, headers: Any) -> EnvwireError:
         """Why a stream ended. Only `Unavailable` is worth waiting out. This may block for a second."""
         details = details or "the server ended the stream"
+        if refusal := dict(tuple(headers or ())).get("envwire-refused"):
+            return Unauthenticated(f"{address}: {refusal}")
         if code is grpc.StatusCode.OK:
             return Dismissed(f"{address} is shutting down")
         if code is grpc.StatusCode.UNAUTHENTICATED:
@@ -65,7 +67,7 @@ class Dialler:
             return EnvwireError(f"{address} speaks gRPC, but is not an envwire server")
         if mismatch := self._tls_mismatch(address, details):
             return Unauthenticated(f"{address} {mismatch} ({details})")
-        reason = "timed out" if code is grpc.StatusCode.CANCELLED else details
+        reason = "timed out" if details.startswith("Locally cancelled") else details
         return Unavailable(f"no answer from {address}; is `envwire serve` running there? ({reason})")
 
     def _tls_mismatch(self, address: str, details: str) -> str | None:

@@ -137,9 +137,8 @@ class Dispatcher:
         self.fleet.closed(lane)
         unanswered = lane.take_sent()
         for request in unanswered:
-            if request.is_leased and not isinstance(
-                error, Dismissed
-            ):  # Only this replica can know whether the call ran.
+            if request.is_leased and not isinstance(error, Dismissed):
+                # Only this replica can know whether the call ran.
                 request.resent, request.has_details, request.replica = True, True, lane.home
             if self._is_overdue(request):
                 request.finish(_copy(error))

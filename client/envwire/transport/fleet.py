@@ -38,7 +38,7 @@ class _Door:
     """An address, and how dialling it has gone."""
 
     authority: str
-    failures: int = 0  # In a row.
+    failures: int = 0  # Since it last led to a replica.
     refusals: int = 0
     due: int = 0  # Towards its next scout.
 
@@ -108,13 +108,15 @@ class Fleet:
         if door is None:
             return False
         door.failures += 1
-        door.refusals = 0 if isinstance(error, Unavailable) else door.refusals + 1
+        door.refusals += (is_refusal := not isinstance(error, Unavailable))
         if not any(other.address == lane.address and not other.home for other in self.lanes):
             self._scout(lane.address, backoff(door.failures))
         self._update_ready()
-        if door.refusals >= _REFUSALS and self.homes:
+        if not is_refusal or door.refusals < _REFUSALS:
+            return False
+        if self.homes:
             self._warn(f"an address is passed over: {error}")
-        return door.refusals >= _REFUSALS and all(door.failures for door in self._doors.values())
+        return all(door.failures for door in self._doors.values())
 
     def closed(self, lane: Lane) -> None:
         self.lanes.remove(lane)

@@ -30,7 +30,7 @@ class RelayedStream:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 start_new_session=True,
             )
-        self._status = grpc.StatusCode.UNAVAILABLE.name, "the relay process ended"
+        self._status = grpc.StatusCode.UNAVAILABLE.name, "the relay process ended", ()
         opening = msgpack.packb([lane.address, lane.authority, dialler.given])
         threading.Thread(target=self._send, args=(opening, frames), daemon=True).start()
 
@@ -50,6 +50,9 @@ class RelayedStream:
 
     def details(self) -> str:
         return self._status[1]
+
+    def initial_metadata(self) -> object:
+        return self._status[2]
 
     def _send(self, opening: bytes, frames: Iterator[bytes]) -> None:
         with contextlib.suppress(OSError):
@@ -77,5 +80,5 @@ def main() -> None:
         with contextlib.suppress(grpc.RpcError):
             for frame in stream:
                 pipe.send_bytes(msgpack.packb(frame))
-        pipe.send_bytes(msgpack.packb([stream.code().name, stream.details()]))
+        pipe.send_bytes(msgpack.packb([stream.code().name, stream.details(), stream.initial_metadata()]))
     os._exit(0)

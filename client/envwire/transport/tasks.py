@@ -112,7 +112,7 @@ class TaskConnection:
             async with self._dialler.channel(grpc.aio, lane.address, lane.authority) as channel:
                 stream = self._dialler.stream(channel)
                 await self._use(lane, stream)
-                ending = lane.address, await stream.code(), await stream.details()
+                ending = lane.address, await stream.code(), await stream.details(), await stream.initial_metadata()
             return await asyncio.to_thread(self._dialler.explain, *ending)
         except Exception as cause:  # Were the lane not closed, its callers would wait for ever.
             return Unavailable(f"cannot reach {lane.address}: {cause!r}")

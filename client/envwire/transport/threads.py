@@ -124,7 +124,7 @@ class ThreadConnection:
         finally:
             with self._lock:
                 lane.finish()
-        return self._dialler.explain(lane.address, stream.code(), stream.details())
+        return self._dialler.explain(lane.address, stream.code(), stream.details(), stream.initial_metadata())
 
     def _frames(self, lane: Lane, work: threading.Condition) -> Iterator[bytes]:
         while True:

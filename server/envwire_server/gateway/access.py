@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 import ipaddress
 import os
@@ -16,6 +17,8 @@ from envwire.transport import pem
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server.gateway.unary import Context, abort
 from envwire_server.keys import MAKE_A_SECRET
+
+_REFUSAL_SECONDS = 0.05
 
 
 class Tls(NamedTuple):
@@ -97,4 +100,7 @@ class TokenCheck(grpc.aio.ServerInterceptor):
 
 async def _refuse(requests: object, context: Context) -> None:
     message = "the token is missing or wrong; set ENVWIRE_TOKEN to the server's"
+    # HAProxy drops the status of a call that ends before its request does, as a refused stream always will.
+    await context.send_initial_metadata([("envwire-refused", message)])
+    await asyncio.sleep(_REFUSAL_SECONDS)
     await abort(context, pb.Error(kind=pb.ERROR_KIND_UNAUTHENTICATED, message=message))

@@ -26,8 +26,9 @@ from envwire_server.pool.pool import Pool
 
 OnReady = Callable[[str, list[str]], None]
 
-_BALANCER_SECONDS, _LAST_CALL_SECONDS, _FOREVER_SECONDS = 5.0, 2.0, 1e6
+_CROSSING_SECONDS, _BALANCER_SECONDS, _LAST_CALL_SECONDS, _FOREVER_SECONDS = 0.5, 5.0, 2.0, 1e6
 _PARENT_POLL_SECONDS, _DRAIN_POLL_SECONDS = 0.2, 0.02
+_COLLECT_SECONDS = 30.0
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port in silence.
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
@@ -94,6 +95,12 @@ async def _first_of(*rivals: Coroutine[Any, Any, Any]) -> Any:
     return done.pop().result()
 
 
+def _collect_now_and_then() -> None:
+    """Each gRPC call leaves a few cycles, which would take hours to reach the collector's threshold."""
+    gc.collect()
+    asyncio.get_running_loop().call_later(_COLLECT_SECONDS, _collect_now_and_then)
+
+
 async def _while(condition: Callable[[], bool]) -> None:
     while condition():
         await asyncio.sleep(_DRAIN_POLL_SECONDS)
@@ -138,6 +145,7 @@ class Gateway:
         await self._server.start()
         gc.freeze()
         gc.set_threshold(100_000)  # Calls in flight are no garbage, and the default walks them again and again.
+        _collect_now_and_then()
         return list(self._router.routes)
 
     async def drain(self) -> None:
@@ -145,6 +153,8 @@ class Gateway:
         logs.note("draining", "draining")
         await self._health.enter_graceful_shutdown()
         self._service.announce_drain()
+        if self._service.is_busy:
+            await asyncio.sleep(_CROSSING_SECONDS)  # For the calls that cross the news on its way.
         # Unary callers hear nothing of it, until their balancer has looked at our health.
         await _first_of(_while(lambda: self._service.gets_unary_calls), asyncio.sleep(_BALANCER_SECONDS))
         await _while(lambda: any(pool.may_hold_leases for pool in self._pools))

@@ -17,7 +17,7 @@ from envwire_server.pool.job import Job
 _FRAME_BYTES = limits.MIB
 _HELD_BYTES = 64 * limits.MIB  # Past this the stream is not read, and flow control slows its client down.
 _CALL_BYTES = 1024
-_HEARTBEAT_SECONDS = 2.5
+_HEARTBEAT_SECONDS, _FAREWELL_SECONDS = 2.5, 1.0
 _HOLD_SECONDS, _HOLD_SECONDS_A_CALL = 0.002, 0.0001  # How long replies wait for the rest of their frame.
 
 
@@ -66,6 +66,8 @@ class Stream:
             if not self._reader.cancelled() and isinstance(self._reader.exception(), DecodeError | ValueError):
                 reason = "a message is not a StreamRequest with columns of equal length"
                 await self._context.abort(grpc.StatusCode.INVALID_ARGUMENT, reason)
+            if self._reader.cancelled() and replica.draining:  # HAProxy drops what it holds when we end a stream first.
+                await asyncio.sleep(_FAREWELL_SECONDS)
         finally:
             self._heartbeat.cancel()
             self._reader.cancel()
