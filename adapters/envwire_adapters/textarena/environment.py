@@ -143,6 +143,8 @@ class TextArenaGame(LiveEnvironment):
     def _news(self) -> str:
         """The library's text starts anew from the prompt each turn. A conversation needs only what was added."""
         state, seat = self._game.state, self._seat
+        if self._over:  # The library's view may want a board, which this seat was never shown.
+            return "The game ended before your first turn."
         state.current_player_id = seat  # At the end it may be another's turn.
         if not self._shows_all:
             self._game.full_observations.pop(seat, None)

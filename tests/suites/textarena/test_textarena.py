@@ -116,6 +116,12 @@ def test_an_opponents_failure_is_no_win():
             env.step(env.reset(), "[4]")
 
 
+def test_a_game_that_ends_before_the_first_turn_gives_its_result():
+    env, opening = started("KuhnPoker-v0-train", opponent=f"{PLAYERS}:passing", seat=0)
+    assert "ended before" in opening
+    assert env.step(Action("[bet]")).info == {"forfeited": [1]}
+
+
 def test_a_lost_game_keeps_its_secret_and_is_no_success():
     env, _ = started("GuessTheNumber-v0", max_number=10**6, max_turns=1)
     secret = env._game.game_number
