@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from envwire import wire
+from envwire import limits, wire
 from envwire.errors import EnvwireError
 from envwire.v1 import envwire_pb2 as pb
 
@@ -15,6 +15,14 @@ _CALL_COLUMNS = ("ids", "kinds", "environments", "episode_ids", "tasks", "seeds"
 Reply = tuple[int, int, bytes, str, bytes, int, str, bytes]
 _REPLY_COLUMNS = ("ids", "steps", "hiddens", "texts", "rewards", "flags", "info_jsons", "details")
 _SIZED_REPLY_COLUMNS = (2, 3, 4, 6, 7)
+
+
+def keep_freed_buffers() -> None:
+    """Stop glibc from returning each large frame's memory to the kernel, to fault it in again for the next.
+
+    Its thresholds for that rise to the largest block freed so far, up to 32 MiB: see mallopt(3).
+    """
+    bytes(31 * limits.MIB)  # Its pages are never touched.
 
 
 def write_calls(calls: Sequence[Call], cancelled_ids: Sequence[int] = ()) -> bytes:

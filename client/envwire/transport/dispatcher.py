@@ -44,6 +44,7 @@ class Dispatcher:
         self._resting: list[Request] = []  # A server said Unavailable.
         self._ids = itertools.count(1)
         self._ever_open = False
+        frames.keep_freed_buffers()
 
     @property
     def has_callers(self) -> bool:

@@ -16,7 +16,7 @@ import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from envwire import InvalidRequest, limits, wire
+from envwire import InvalidRequest, frames, limits, wire
 from envwire_server import logs
 from envwire_server.config import Config
 from envwire_server.gateway import access
@@ -143,6 +143,7 @@ class Gateway:
             self._service.replica.fingerprints[name] = route.traits.spec.fingerprint
         await self._publish_health()
         await self._server.start()
+        frames.keep_freed_buffers()
         gc.freeze()
         gc.set_threshold(100_000)  # Calls in flight are no garbage, and the default walks them again and again.
         _collect_now_and_then()

@@ -40,8 +40,8 @@ class Blueprint:
 
     def __init__(self, entry: Entry, run_async: Callable[[Coroutine[Any, Any, Any]], object]) -> None:
         adapter, name = adapters.split(entry.id)
-        if entry.folder and adapter == "python" and entry.folder not in sys.path:
-            sys.path.insert(0, entry.folder)
+        if entry.folder and entry.folder not in sys.path:  # A file there must not shadow an adapter's library.
+            sys.path.insert(0 if adapter == "python" else len(sys.path), entry.folder)
         self._factory = adapters.find(adapter, _resolve(name, entry.folder))
         entry, self.additions = split_off(entry, self._factory)
         self._options = {key: _resolve(value, entry.folder) for key, value in entry.options.items()}

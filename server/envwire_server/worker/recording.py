@@ -47,7 +47,8 @@ def record(answer: Any, at: Position, live: LiveEnvironment | None = None) -> Ou
         # This hash meets accidents and no adversary, so a fast one will do.
         digest = live.digest()
         inner = None if digest is None else pack("digest()", digest)
-        at.results = xxh3_128_digest(_pack_row((at.results, inner, text, rewards, flags, details)))
+        seen = xxh3_128_digest(text.encode()), details and xxh3_128_digest(details)  # Packing would copy them twice.
+        at.results = xxh3_128_digest(_pack_row((at.results, inner, seen, rewards, flags)))
     at.hidden = b"" if answer.hidden is None else pack("hidden", answer.hidden)
     return text, rewards, flags, info, details
 
