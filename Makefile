@@ -4,14 +4,18 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := .tools/peers
 SUITES := $(patsubst tests/suites/%/requirements.txt,%,$(wildcard tests/suites/*/requirements.txt))
+NEW_PYTHON := .tools/python3.13
 PROTO := proto/envwire/v1/envwire.proto
 PROTO_OUT ?= client
 
-.PHONY: run test test-integration test-slow lint format proto lock install bench system-packages
+.PHONY: run demo test test-integration test-slow soak sweep lint format proto lock install bench system-packages
 .PRECIOUS: .tools/suites/%/.installed
 
 run: $(INSTALLED)
 	$(BIN)/envwire serve --config examples/catalogue.toml
+
+demo: .tools/suites/trl/.installed
+	.tools/suites/trl/bin/python examples/training/demo.py
 
 test: $(INSTALLED)
 	$(BIN)/pytest
@@ -24,6 +28,12 @@ test-slow: $(INSTALLED) system-packages
 # A suite tests against one library, in a virtual environment of its own: their pins conflict.
 suite-%: .tools/suites/%/.installed system-packages
 	.tools/suites/$*/bin/python -m pytest tests/suites/$* $(ARGS)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m benchmarks.soak --minutes 20
+
+sweep: $(INSTALLED) $(foreach suite,gem minigrid textarena,.tools/suites/$(suite)/.installed)
+	$(BIN)/python -m tests.sweep $(ARGS)
 
 # Tests skip without these. They are installed only where that takes no password: as root, on Debian or Ubuntu.
 system-packages:
@@ -76,8 +86,14 @@ $(PEERS)/.installed: benchmarks/requirements.txt | $(BIN)/uv
 
 # pip goes first for torch, as it honours a machine's setting for where the CPU build is.
 .tools/suites/%/.installed: tests/suites/%/requirements.txt | $(BIN)/uv
-	$(BIN)/uv venv --quiet --clear --python $$(cat $(<D)/.python-version 2>/dev/null || echo $(BIN)/python) $(@D)
+	PATH="$$PATH:$(abspath $(NEW_PYTHON))/bin" $(BIN)/uv venv --quiet --clear \
+		--python "$$(cat $(<D)/.python-version 2>/dev/null || echo $(BIN)/python)" $(@D)
 	if torch=$$(grep '^torch==' $<); then $(BIN)/pip --python $(@D)/bin/python install --quiet $$torch; fi
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --group test -r $<
 	if [ -f $(<D)/no-deps.txt ]; then $(BIN)/uv pip install --quiet --python $(@D)/bin/python --no-deps -r $(<D)/no-deps.txt; fi
 	touch $@
+
+# NeMo Gym needs a recent 3.13. Without micromamba, uv downloads one.
+.tools/suites/nemo_gym/.installed: | $(if $(shell command -v micromamba),$(NEW_PYTHON))
+$(NEW_PYTHON):
+	micromamba create --quiet --yes --prefix $(abspath $@) -c conda-forge 'python=3.13.16=*_cp313'
