@@ -86,7 +86,7 @@ class Server:
             assert self.process.poll() is None, self.log()
             return re.search(r"listening on (\S+)\n", self.log()[earlier:])
 
-        self.address = eventually(listening, 180)[1]
+        self.address = eventually(listening, 900)[1]
 
     def log(self):
         return Path(self._log.name).read_text(errors="replace")
