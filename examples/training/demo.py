@@ -148,7 +148,7 @@ def plot(calm: list[float], disturbed: list[float], kill_at: int, path: Path) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--plot", type=Path, default=Path("demo.png"))
     arguments = parser.parse_args()

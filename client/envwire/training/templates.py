@@ -56,7 +56,8 @@ class ChatTemplate:
         """An episode's first messages, ready for `prompt`."""
         first, *rest = [*map(text_only, messages)] or [_SILENCE]
         if first["role"] == "system" and rest and not self._has_system_role:
-            first = rest[0] | {"content": f"{first['content']}\n\n{rest.pop(0)['content']}"}
+            second = rest.pop(0)
+            first = second | {"content": f"{first['content']}\n\n{second['content']}"}
         return [self.vocabulary.quote(message, instructions=True) for message in (first, *rest)]
 
     def exchange(self, text: str, calls: Sequence[ToolCall], answers: Sequence[Message]) -> list[Message]:

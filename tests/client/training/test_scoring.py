@@ -1,6 +1,7 @@
 import asyncio
 import json
 import pickle
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ import envwire
 from envwire import EnvironmentFailed, InvalidRequest, Unavailable
 from envwire.training import Score, Scorer, Task, openrlhf, trl, verl
 from tests.client.training.environments import id_of
+from tests.support import serve
 
 RIGHT = Score(1.5, {"correct": 1.0, "format": 1.0, "length": 4.0}, {"correct": 1.0, "format": 0.5, "length": 0.0})
 
@@ -58,6 +60,18 @@ def test_an_outage_is_never_a_zero(sums, tmp_path):
     tasks = [reference(sums, 1)]
     assert isinstance(Scorer(unreachable).score(tasks, ["7001"])[0], Unavailable)
     assert [function(completions=["7001"], task=tasks) for function in trl.reward_funcs(unreachable)] == [[None]] * 3
+
+
+@pytest.mark.integration
+def test_a_server_that_comes_back_with_other_data_is_refused():
+    catalogue = f'envs.sums.id = "{id_of("Sums")}"\n'
+    with serve(catalogue=catalogue, workers=1) as server, envwire.Client(server.address) as client:
+        env = client.env("sums")
+        server.kill()
+        Path(server.arguments[-1].removeprefix("--config=")).write_text(f"{catalogue}envs.sums.options.offset = 1")
+        server.start()
+        with pytest.raises(InvalidRequest, match="another version"):
+            Scorer(env).score([reference(env, 1)], ["7001"])
 
 
 @pytest.mark.parametrize("wrong", ["18", "{}", '{"envwire": 1}', "[]", None, {"task": 1}])
