@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
-from loguru import logger
+from loguru import logger  # type: ignore[import-not-found]
 from tau2.agent import llm_agent
 from tau2.data_model.message import ToolMessage
 from tau2.data_model.tasks import InitialState, RewardType

@@ -38,7 +38,9 @@ def completion(content, *calls, finish_reason="stop"):
         for number, (name, arguments) in enumerate(calls)
     ]
     message = {"role": "assistant", "content": content, "tool_calls": made or None}
-    return {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
+    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    choices = [{"index": 0, "message": message, "finish_reason": finish_reason}]
+    return {"id": "one", "object": "chat.completion", "model": "mock", "choices": choices, "usage": usage}
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -12,7 +12,6 @@ import pytest
 from tests.adapters.worlds.support import assert_passes, play, upstream
 from tests.endurance import assert_episodes_leave_nothing, assert_survives_random_actions, served
 from tests.oracle import Turn, assert_same_as_library
-from tests.support import eventually
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(1800)]
 
@@ -37,7 +36,7 @@ class Upstream(contextlib.ExitStack):
         self._process = subprocess.Popen(
             [self._python, "-m", "uvicorn", f"agentenv_{self._name}:app", f"--fd={port}", "--log-level=warning"],
             cwd=f"{self._root}/agentenv-{self._name}",
-            env=os.environ | {"PYTHONHASHSEED": "0", "PYTHONPATH": "lmrlgym:webshop"},
+            env=os.environ | {"PYTHONHASHSEED": "0", "PYTHONPATH": "lmrlgym"},
             pass_fds=[port],
             stdout=subprocess.DEVNULL,
         )
@@ -115,6 +114,10 @@ def test_babyai():
         won = next(game for game in games if game.turns[-1].terminated)
         assert play(env, won.actions, *won.start)[-1].success
         assert_survives_random_actions(server, env, ["turn left", "move forward", "go to red ball 1"])
+
+
+def test_babyai_passes_the_check():
+    with Upstream("babyai") as gym:
         assert_passes("agentgym/babyai", *REPEATABLE, url=gym.url)
 
 
@@ -122,7 +125,7 @@ def test_maze_needs_no_more_instances_than_run_at_once():
     moves = ["move up", "move down", "move left", "move right"]
     with Upstream("lmrlgym", "maze") as gym, served("agentgym/maze", url=gym.url) as (server, env):
         assert_episodes_leave_nothing(server, env, moves[:1])
-        assert eventually(gym.open_instances) < 10
+        assert gym.open_instances() < 10
         assert play(env, ["move down"], task=18)[-1].success
         assert_same_as_library(env, gym.directly("game"), moves, episodes=25, steps=6, observed=without_rules)
         assert_survives_random_actions(server, env, moves)

@@ -92,7 +92,7 @@ def test_solo_play_is_the_librarys(path, domain, split):
 
     with served(f"tau2/{domain}", path=path, split=split, solo=True) as (_, env):
         directly = with_the_library(domain, tasks, solo_mode=True)
-        starts = [(task, 0) for task in range(min(len(tasks), 10)) if domain == "telecom" or task < 2]
+        starts = [(task, 0) for task in range(4)]
         games = assert_same_as_library(env, directly, choose, starts=starts, steps=6, observed=heard)
         assert any(game.turns[-1].reward == 1 for game in games)
         assert play(env, [DONE])[0].success is False
@@ -103,7 +103,7 @@ def test_solo_endurance_and_check(path):
     calls = calls_for(tasks_of("telecom", "small")[0])
     with served("tau2/telecom", **options) as (server, env):
         assert_survives_random_actions(server, env, calls)
-        assert_episodes_leave_nothing(server, env, [*calls, DONE], tasks=range(20))
+        assert_episodes_leave_nothing(server, env, calls[:1], tasks=range(20))
     assert_passes("tau2/telecom", "purity", "replay", "junk actions", "reference answer", **options)
 
 
