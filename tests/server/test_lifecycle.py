@@ -56,6 +56,19 @@ def test_a_stop_finishes_running_calls_and_closes_instances(tmp_path):
     assert journal.read_text().split("\n") == ["reset", "step sleep 0.5", "close", "close", ""]
 
 
+@pytest.mark.parametrize(("grace", "action", "is_finished"), [(1000, "sleep 3.5", True), (1, "sleep", False)])
+def test_a_drain_waits_for_a_running_call_until_its_grace_is_over(tmp_path, grace, action, is_finished):
+    journal = tmp_path / "journal"
+    with serve(catalogue=catalogue_of(walk=("Walk", {"journal": str(journal)})), workers=1, grace=grace) as server:
+        with Client(server.address, retry_seconds=0) as client, ThreadPoolExecutor() as threads:
+            env = client.env("walk")
+            running = threads.submit(env.step, env.reset(), action)
+            eventually(lambda: "sleep" in journal.read_text())
+            assert server.stop() == 0
+            assert running.exception() is None if is_finished else isinstance(running.exception(), Unavailable)
+        assert "Traceback" not in server.log()
+
+
 def test_a_stop_while_loading_is_clean(tmp_path):
     (tmp_path / "order").write_text("sleep")
     server = Server([sample("NeedsFile"), "-o", f"path={tmp_path / 'order'}", "--workers=1"], {}, ROOT)
