@@ -98,7 +98,11 @@ class Client(_BaseClient["ThreadConnection"]):
         return Env(self, _find(name, self.environments()))
 
     def run(self, requests: Sequence[Request]) -> None:
-        (self._connections.get(None) or self._connect(None, self._open)).run(requests)
+        self.connection().run(requests)
+
+    def connection(self) -> ThreadConnection:
+        """What carries this process's calls. It also takes them without blocking."""
+        return self._connections.get(None) or self._connect(None, self._open)
 
     def close(self) -> None:
         self._close()

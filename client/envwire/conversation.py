@@ -70,8 +70,8 @@ class _Transcript:
         messages = []
         for turn in observation.turns():
             if turn.action is not None:
-                messages.append(_assistant_message(turn.action))
-            messages += _environment_messages(turn)
+                messages.append(assistant_message(turn.action))
+            messages += environment_messages(turn)
         return messages
 
     def __set__(self, observation: Observation, messages: Iterable[Message]) -> None:
@@ -128,8 +128,10 @@ def _link(observation: Observation | None, turns: list[dict[str, Any]]) -> Obser
     return observation
 
 
-def _assistant_message(action: str | Action) -> Message:
-    action = Action(action) if isinstance(action, str) else action
+def assistant_message(action: str | Action) -> Message:
+    """The action as a chat message."""
+    if isinstance(action, str):
+        return {"role": "assistant", "content": action}
     message: Message = {"role": "assistant", "content": action.text}
     if action.tool_calls:
         message["tool_calls"] = [
@@ -143,7 +145,8 @@ def _assistant_message(action: str | Action) -> Message:
     return message
 
 
-def _environment_messages(turn: Observation) -> list[Message]:
+def environment_messages(turn: Observation) -> list[Message]:
+    """What the environment said in this turn alone, as chat messages."""
     if turn.said:
         return [json.loads(message) for message in turn.said]
     messages: list[Message] = [

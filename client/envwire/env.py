@@ -30,7 +30,7 @@ class Env:
     """From `Client.env` or `make`. It holds no episode: states do."""
 
     def __init__(self, runner: Runner, spec: EnvironmentSpec, *, private: bool = False) -> None:
-        self.spec, self._runner, self._private = spec, runner, private
+        self.spec, self.runner, self._private = spec, runner, private
 
     def reset(self, task: int = 0, seed: int = 0) -> State:
         """Start a new episode. Equal arguments give an equal first observation."""
@@ -74,7 +74,7 @@ class Env:
     def close(self) -> None:
         """Stop the private server of an env from `make`. A client's env has nothing to close."""
         if self._private:
-            self._runner.close()
+            self.runner.close()
 
     def __enter__(self) -> Env:
         return self
@@ -86,13 +86,13 @@ class Env:
         return f"Env({self.spec.name!r})"
 
     def _call(self, request: Request) -> Any:
-        self._runner.run([request])
+        self.runner.run([request])
         return result_of(request)
 
     def _call_many(self, kind: Callable[..., Request], pairs: Iterable[Any]) -> list[Any]:
         requests, valid = _prepare(kind, self.spec, pairs)
         if valid:
-            self._runner.run(valid)
+            self.runner.run(valid)
         return [request.outcome for request in requests]
 
 
@@ -133,17 +133,21 @@ class AsyncEnv:
     async def reveal(self, state: State) -> Any:
         return await self._call(Reveal(self.spec, state, trusted=False))
 
+    async def send(self, requests: Sequence[Request]) -> None:
+        """Give each request its outcome. For a batch that the `_many` methods cannot express."""
+        await self._runner.run(requests)
+
     def __repr__(self) -> str:
         return f"AsyncEnv({self.spec.name!r})"
 
     async def _call(self, request: Request) -> Any:
-        await self._runner.run([request])
+        await self.send([request])
         return result_of(request)
 
     async def _call_many(self, kind: Callable[..., Request], pairs: Iterable[Any]) -> list[Any]:
         requests, valid = _prepare(kind, self.spec, pairs)
         if valid:
-            await self._runner.run(valid)
+            await self.send(valid)
         return [request.outcome for request in requests]
 
 

@@ -11,9 +11,10 @@ import msgspec
 
 from envwire.agents.endpoint import EndpointPolicy
 from envwire.agents.policy import Reply
-from envwire.agents.translation import parts_of
+from envwire.agents.translation import parts_of, tool_call_of
 from envwire.conversation import Message, Tool, ToolCall
 from envwire.tools import to_anthropic
+from envwire.wire import valid_text
 
 Block = dict[str, Any]
 
@@ -74,9 +75,9 @@ class AnthropicPolicy(EndpointPolicy):
         usage = read.usage
         cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
         return Reply(
-            "".join(block["text"] for block in read.blocks("text")),
-            tool_calls=[ToolCall(block["id"], block["name"], block["input"]) for block in read.blocks("tool_use")],
-            reasoning="".join(block["thinking"] for block in read.blocks("thinking")),
+            valid_text("".join(block["text"] for block in read.blocks("text"))),
+            tool_calls=[_tool_call(block) for block in read.blocks("tool_use")],
+            reasoning=valid_text("".join(block["thinking"] for block in read.blocks("thinking"))),
             signed_reasoning=read.blocks("thinking", "redacted_thinking"),
             finish_reason=_FINISH_REASONS.get(read.stop_reason, read.stop_reason),
             prompt_tokens=usage.input_tokens + cached,
@@ -100,6 +101,10 @@ def _image(url: str) -> Block:
         return {"type": "image", "source": {"type": "url", "url": url}}
     media_type, _, data = url.removeprefix("data:").partition(";base64,")
     return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+
+
+def _tool_call(block: Block) -> ToolCall:
+    return tool_call_of({"id": block["id"], "function": {"name": block["name"], "arguments": block["input"]}})
 
 
 def _tool_use(call: Message) -> Block:

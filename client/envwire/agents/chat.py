@@ -10,7 +10,7 @@ from envwire import agents, hints
 from envwire.agents.base import BaseAgent
 from envwire.agents.policy import Reply
 from envwire.agents.trajectory import Step, Trajectory
-from envwire.conversation import Action, Message, Observation, Tool, _assistant_message, _environment_messages
+from envwire.conversation import Action, Message, Observation, Tool, assistant_message, environment_messages
 from envwire.errors import InvalidRequest
 from envwire.tools import FORMATS, parse_tool_calls
 
@@ -49,7 +49,7 @@ class ChatAgent(BaseAgent):
     def update_from_env(self, observation: Any, reward: float, done: bool, info: dict[str, Any], **kwargs: Any) -> None:
         turn = kwargs.get("turn", observation)
         self._turn = turn if isinstance(turn, Observation) else Observation(str(turn))
-        said = _environment_messages(self._turn)
+        said = environment_messages(self._turn)
         if not said and not done:
             said = [{"role": "user", "content": ""}]  # Or the model would carry on with its last reply.
         if self.system_prompt and not self._messages:
@@ -69,7 +69,7 @@ class ChatAgent(BaseAgent):
         return reply.text
 
     def _remembered(self, action: str | Action, reply: Reply) -> Message:
-        message = _assistant_message(action)
+        message = assistant_message(action)
         for call in message.get("tool_calls", ()):
             call["function"]["name"] = call["function"]["name"] or "unreadable"  # APIs refuse a call with no name.
         if not self.keep_reasoning:

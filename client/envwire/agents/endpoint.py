@@ -14,6 +14,7 @@ import msgspec
 
 from envwire.agents.policy import OutOfTokens, Policy, PolicyUnusable, Reply
 from envwire.agents.redaction import WITHHELD, redacted
+from envwire.agents.sdk_clients import SdkClients
 from envwire.conversation import Message, Tool
 from envwire.errors import EnvwireError, InvalidRequest
 
@@ -63,8 +64,8 @@ class EndpointPolicy(Policy):
         origin = urlsplit(self.base_url)[:2]
         if origin[0] not in ("http", "https"):
             raise InvalidRequest(f"{redacted(self.base_url)!r} is not a URL such as http://localhost:8000/v1")
-        if retries < 0 or (max_tokens is not None and max_tokens < 1):
-            raise InvalidRequest("retries must be 0 or more, and max_tokens 1 or more")
+        if retries < 0 or not (max_tokens is None or (isinstance(max_tokens, int) and max_tokens > 0)):
+            raise InvalidRequest("retries must be 0 or more, and max_tokens a whole number above 0")
         if reserved := sampling.keys() & {"messages", "n", "stream", "tools"}:
             raise InvalidRequest(f"a request's {reserved.pop()!r} is envwire's to set")
         self._is_vendor = origin == urlsplit(self.own_url)[:2]
@@ -74,7 +75,7 @@ class EndpointPolicy(Policy):
         if self._is_vendor and not self._key:
             raise InvalidRequest(f"set {self.variables}_API_KEY, or give the base URL of a server of your own")
         self._retries, self._timeout = retries, timeout
-        self._clients: dict[asyncio.AbstractEventLoop, Any] = {}
+        self._clients: dict[asyncio.AbstractEventLoop, SdkClients] = {}
         self._has_answered = False
 
     async def reply(self, messages: list[Message], tools: Sequence[Tool], max_tokens: int | None) -> Reply:
@@ -88,8 +89,8 @@ class EndpointPolicy(Policy):
         return await self._ask(self._write(messages, tools, None))
 
     async def close(self) -> None:
-        if client := self._clients.pop(asyncio.get_running_loop(), None):
-            await client.close()
+        if clients := self._clients.pop(asyncio.get_running_loop(), None):
+            await clients.close()
 
     @abstractmethod
     def _connect(self, **settings: Any) -> Any:
@@ -103,56 +104,60 @@ class EndpointPolicy(Policy):
 
     async def _ask(self, body: Mapping[str, Any]) -> Reply:
         try:
-            reply = self._read(await self._post({"model": self.model, **body, **self.sampling}))
+            with self._clients_of_loop().lend() as client:
+                reply = self._read(await self._post(client, {"model": self.model, **body, **self.sampling}))
         except self.sdk.APIStatusError as error:
             raise self._meaning_of(error.status_code, error.response.text) from None
         except self.sdk.APIConnectionError as error:
-            raise RequestFailed(self._about(f"did not answer: {error.__cause__ or error!r}")) from None
+            raise RequestFailed(self._told(f"did not answer: {error.__cause__ or error!r}")) from None
         except (msgspec.ValidationError, ValueError) as error:
-            raise RequestFailed(self._about(f"gave no model's reply ({error}); check the base URL")) from None
+            raise RequestFailed(self._told(f"gave no model's reply ({error}); check the base URL")) from None
         self._has_answered = True
         return reply
 
-    async def _post(self, body: Mapping[str, Any]) -> object:
+    async def _post(self, client: Any, body: Mapping[str, Any]) -> object:
         """The SDKs' typed methods walk the whole conversation in Python, which costs more than the request."""
-        client = self._client()
         if not self._has_answered:  # An address where nothing listens is wrong, and not worth a minute of retries.
             try:
                 return await client.post(self.path, body=body, cast_to=object, options={"max_retries": 0})
             except self.sdk.APIError as error:
                 if type(error.__cause__).__name__ == "ConnectError" and not self._has_answered:
-                    raise PolicyUnusable(
-                        self._about(f"cannot be reached ({error.__cause__}); is it running?")
-                    ) from None
+                    raise self._unusable(self._told(f"cannot be reached ({error.__cause__}); is it running?")) from None
                 status = getattr(error, "status_code", 500)
                 if not self._retries or (status < 500 and status not in (408, 409, 429)):
                     raise
         return await client.post(self.path, body=body, cast_to=object)
 
-    def _client(self) -> Any:
-        """One for each event loop, as a connection cannot move between them."""
+    def _clients_of_loop(self) -> SdkClients:
+        """A connection cannot move between event loops."""
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
-            self._clients = {other: client for other, client in self._clients.items() if not other.is_closed()}
-            self._clients[loop] = self._connect(
-                base_url=self.base_url,
-                api_key=self._key or "none",  # Given none, the SDK would take the vendor's key from its variable.
-                max_retries=self._retries,
-                timeout=self.sdk.Timeout(self._timeout, connect=_CONNECT_SECONDS),
-            )
+            self._clients = {other: clients for other, clients in self._clients.items() if not other.is_closed()}
+            self._clients[loop] = SdkClients(self._new_client)
         return self._clients[loop]
 
+    def _new_client(self) -> Any:
+        return self._connect(
+            base_url=self.base_url,
+            api_key=self._key or "none",  # Given none, the SDK would take the vendor's key from its variable.
+            max_retries=self._retries,
+            timeout=self.sdk.Timeout(self._timeout, connect=_CONNECT_SECONDS),
+        )
+
     def _meaning_of(self, status: int, said: str) -> Exception:
-        refusal = self._about(f"answered HTTP {status}: {said[:2000]!r}")
+        refusal = self._told(f"answered HTTP {status}: {said[:2000]!r}")
         if status in (400, 413, 422, 500) and _OVERFLOW.search(said):
             return OutOfTokens(refusal)
         if status == 401 or (status == 403 and not self._has_answered):
             given = "Check the key" if self._key else "No key was sent; give one with --api-key-env, or api_key="
-            return PolicyUnusable(f"{refusal}. {given}")
+            return self._unusable(f"{refusal}. {given}")
         if not self._has_answered and (status in (404, 405) or _WRONG_MODEL.search(said)):
-            return PolicyUnusable(f"{refusal}. Check the model's name, {self.model!r}, and the base URL's path")
-        return PolicyUnusable(refusal) if status == 402 or "insufficient_quota" in said else RequestFailed(refusal)
+            return self._unusable(f"{refusal}. Check the model's name, {self.model!r}, and the base URL's path")
+        return self._unusable(refusal) if status == 402 or "insufficient_quota" in said else RequestFailed(refusal)
 
-    def _about(self, event: str) -> str:
-        """Servers quote keys, and this ends up in stored runs."""
-        return f"{redacted(self.base_url)} {event.replace(self._key, WITHHELD) if self._key else event}"
+    def _told(self, event: str) -> str:
+        """Without the URL, or the key that a server may quote: this ends up in reports, which get passed around."""
+        return f"the model's server {event.replace(self._key, WITHHELD) if self._key else event}"
+
+    def _unusable(self, reason: str) -> PolicyUnusable:
+        return PolicyUnusable(f"{redacted(self.base_url)}: {reason}")

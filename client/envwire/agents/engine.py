@@ -6,7 +6,8 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+import gc
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from envwire.agents.base import BaseAgent
@@ -22,6 +23,8 @@ from envwire.state import State
 
 AnyStart = int | State | Start
 AnyPolicy = Policy | Callable[..., Any]
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class AgentExecutionEngine:
@@ -48,7 +51,7 @@ class AgentExecutionEngine:
             concurrency: The most rollouts that one `run`, `execute_tasks` or `stream` has under way.
             max_steps: For each rollout, beside the environment's own limit.
             max_tokens: The most that the policy generates in one rollout.
-            timeout: Seconds after which a rollout fails.
+            timeout: Seconds for each rollout. It has failed if one step took over a quarter of them, as in an outage.
             gamma: The discount in each step's `mc_return`.
         """
         if concurrency < 1:
@@ -90,20 +93,35 @@ class AgentExecutionEngine:
         waiting = enumerate(member for start in starts for member in _group(_as_start(start), n))
         running: dict[asyncio.Task[Trajectory], int] = {}
         finished: asyncio.Queue[asyncio.Task[Trajectory]] = asyncio.Queue()
-        try:
-            while True:
-                while len(running) < self._concurrency and (upcoming := next(waiting, None)):
-                    task = asyncio.create_task(self.rollout(upcoming[1]))
-                    task.add_done_callback(finished.put_nowait)
-                    running[task] = upcoming[0]
-                if not running:
-                    return
-                task = await finished.get()
-                yield running.pop(task), task.result()
-        finally:
-            for task in running:
-                task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+        with _fewer_collections():
+            try:
+                while True:
+                    while len(running) < self._concurrency and (upcoming := next(waiting, None)):
+                        task = asyncio.create_task(self.rollout(upcoming[1]))
+                        task.add_done_callback(finished.put_nowait)
+                        running[task] = upcoming[0]
+                    if not running:
+                        return
+                    task = await finished.get()
+                    yield running.pop(task), task.result()
+            finally:
+                for task in running:
+                    task.cancel()
+                await asyncio.gather(*running, return_exceptions=True)
+
+
+@contextlib.contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """What a step makes stays in its trajectory. Searching that for cycles as often as usual takes a third of a run."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # Another run has seen to it, or the user has.
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _as_start(start: AnyStart) -> Start:

@@ -21,7 +21,7 @@ def awaitable(env: Env | AsyncEnv) -> AsyncEnv:
     """The same environment for asyncio. Calls share the env's connection, and none waits for another."""
     if isinstance(env, AsyncEnv):
         return env
-    runner = env._runner
+    runner = env.runner
     return AsyncEnv(_ClientRunner(runner) if isinstance(runner, Client) else _InlineRunner(runner), env.spec)
 
 
@@ -68,8 +68,7 @@ class _ClientRunner:
         return _ClientRunner, (self._client,)
 
     async def run(self, requests: Sequence[Request]) -> None:
-        client = self._client
-        connection = client._connections.get(None) or client._connect(None, client._open)
+        connection = self._client.connection()
         answered = asyncio.get_running_loop().create_future()
         connection.submit(requests, functools.partial(self._waker.finish, answered))
         try:

@@ -10,7 +10,7 @@ import openai
 
 from envwire.agents.endpoint import EndpointPolicy, RequestFailed
 from envwire.agents.policy import Reply
-from envwire.agents.translation import tool_call_of
+from envwire.agents.translation import parts_of, tool_call_of
 from envwire.conversation import Message, Tool
 from envwire.tools import to_openai
 from envwire.wire import valid_text
@@ -19,7 +19,7 @@ _NO_ACCOUNT: dict[str, Any] = {"OpenAI-Organization": openai.Omit(), "OpenAI-Pro
 
 
 class _Message(msgspec.Struct):
-    content: str | None = None
+    content: str | list[dict[str, Any]] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
@@ -76,10 +76,11 @@ class OpenAIPolicy(EndpointPolicy):
         completion = msgspec.convert(answer, _Completion)
         choice, usage = completion.choices[0], completion.usage or _Usage()
         if choice.finish_reason in ("abort", "error"):
-            raise RequestFailed(self._about(f"broke off its reply ({choice.finish_reason})"))
+            raise RequestFailed(self._told(f"broke off its reply ({choice.finish_reason})"))
         message = choice.message
+        text = "".join(part["text"] for part in parts_of(message.content) if part.get("type") == "text")
         return Reply(
-            valid_text(message.content or message.refusal or ""),
+            valid_text(text or message.refusal or ""),
             tool_calls=[tool_call_of(call) for call in message.tool_calls or ()],
             reasoning=valid_text(message.reasoning or message.reasoning_content or ""),
             finish_reason=choice.finish_reason,

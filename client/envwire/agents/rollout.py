@@ -21,6 +21,7 @@ from envwire.errors import EnvwireError, InvalidRequest, InvalidState, Unauthent
 from envwire.state import State, StepResult
 
 _RELEASE_SECONDS = 5.0  # It is only a hint, and the server may be gone.
+_STALL = 0.25  # The share of a rollout's time from which one step may have been an outage.
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Rollout:
         self._trajectory = Trajectory(task=start.task, start=start)
         self._tokens_left = rules.max_tokens
         self._acting: Literal["environment", "policy", "agent"] = "environment"  # Whom an exception is blamed on.
+        self._step_began, self._slowest_step = time.monotonic(), 0.0
         limits = filter(None, (rules.max_steps, env.spec.max_steps))
         self._announced = {"max_steps": limit} if (limit := min(limits, default=None)) else {}
 
@@ -53,14 +55,27 @@ class Rollout:
         trajectory, began = self._trajectory, time.monotonic()
         try:
             trajectory.ending = await asyncio.wait_for(self._attempt(), self._rules.timeout)
-        except asyncio.TimeoutError:  # A slow server is no judgement of the policy, so this is a failure.
-            message = f"the rollout ran for longer than {self._rules.timeout:g} s"
-            trajectory.ending, trajectory.failure = "failed", Failure("timeout", "TimeoutError", message)
+        except asyncio.TimeoutError:
+            trajectory.ending = self._out_of_time()
         finally:
             await self._release()
         trajectory.seconds = time.monotonic() - began
         self._settle_rewards()
         return trajectory
+
+    def _out_of_time(self) -> Ending:
+        """A policy that kept playing has met a limit, and keeps its score. A stalled server is no judgement of it."""
+        self._time_step()
+        seconds = self._rules.timeout or 0.0
+        if self._trajectory.steps and self._slowest_step < _STALL * seconds:
+            return "timeout"
+        message = f"the rollout's {seconds:g} s ran out, and one step took {self._slowest_step:.3g} s"
+        self._trajectory.failure = Failure("timeout", "TimeoutError", message)
+        return "failed"
+
+    def _time_step(self) -> None:
+        began, self._step_began = self._step_began, time.monotonic()
+        self._slowest_step = max(self._slowest_step, self._step_began - began)
 
     async def _attempt(self) -> Ending:
         try:
@@ -101,6 +116,7 @@ class Rollout:
             result = await self._env.step(state, action)
             self._acting = "agent"
             self._record(step, state, reply, action, result)
+            self._time_step()
             state = result.next_state
             if result.done:
                 return "terminated" if result.terminated else "truncated"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import uuid
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -12,8 +12,8 @@ from envwire.conversation import Message
 from envwire.signals import SignalBundle
 from envwire.state import State
 
-Ending = Literal["terminated", "truncated", "max_steps", "max_tokens", "failed"]
-"""The first two are the environment's own ends, and the next two are the engine's limits."""
+Ending = Literal["terminated", "truncated", "max_steps", "max_tokens", "timeout", "failed"]
+"""The first two are the environment's own ends, and the next three are the engine's limits."""
 
 _Conversation = list[Message] | Callable[[], list[Message]]
 
@@ -91,7 +91,7 @@ class Start:
 
 @dataclass
 class Trajectory:
-    uid: str = field(default_factory=lambda: uuid.uuid4().hex)
+    uid: str = field(default_factory=lambda: os.urandom(16).hex())
     name: str = "agent"
     task: Any = None
     steps: list[Step] = field(default_factory=list)

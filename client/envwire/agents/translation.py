@@ -6,6 +6,7 @@ import uuid
 from typing import Any
 
 from envwire.conversation import Action, Message, Observation, ToolCall
+from envwire.wire import valid_text
 
 
 def text_of(turn: Observation) -> str:
@@ -29,8 +30,8 @@ def action_of(decision: Any) -> str | Action:
 
 def tool_call_of(call: dict[str, Any]) -> ToolCall:
     """Read a call in OpenAI's form. Broken arguments are the model's mistake, for the environment to answer."""
-    id = call.get("id") or uuid.uuid4().hex[:9]  # Some servers give none.
-    name, arguments = call["function"].get("name") or "", call["function"].get("arguments")
+    id = valid_text(str(call.get("id") or uuid.uuid4().hex[:9]))  # Some servers give none.
+    name, arguments = valid_text(call["function"].get("name") or ""), call["function"].get("arguments")
     try:
         while isinstance(arguments, str):  # Some models encode them twice.
             arguments = json.loads(arguments.strip() or "{}")

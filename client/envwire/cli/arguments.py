@@ -14,20 +14,20 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--option",
         dest="options",
         metavar="NAME=VALUE",
-        type=_option,
+        type=name_and_value,
         action="append",
         default=[],
         help="an option of the environment, such as size=100; may be repeated",
     )
 
 
-def _option(text: str) -> tuple[str, Any]:
+def name_and_value(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     for parse in (json.loads, ast.literal_eval):  # People type both `false` and `False`.
         try:
             return name, parse(value)
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError):
             continue
     return name, value

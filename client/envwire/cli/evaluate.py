@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from envwire import agents, hints
-from envwire.cli.arguments import _option, add_options
-from envwire.cli.runtime import add_runtime, pool_settings
-from envwire.client import Client
-from envwire.env import Env
+from envwire.cli.arguments import name_and_value
+from envwire.cli.opening import add_environment_flags, open_envs
 from envwire.errors import InvalidRequest
-from envwire.local import make
 
 if TYPE_CHECKING:
     from envwire.agents.endpoint import EndpointPolicy
@@ -39,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--api-key-env", metavar="NAME", help="the variable that holds the key, where the server needs one")
     add("--temperature", type=float)
     add("--max-tokens", metavar="N", type=int, help="for one reply")
-    add("--param", metavar="NAME=VALUE", type=_option, action="append", default=[], help="such as top_p=0.9")
+    add("--param", metavar="NAME=VALUE", type=name_and_value, action="append", default=[], help="such as top_p=0.9")
     add("--text-tools", action="store_true", help="describe tools in the prompt, for a server without tool calls")
     add("--retries", metavar="N", type=int, default=8, help="for each request (default: %(default)s)")
 
@@ -49,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--drop-reasoning", action="store_true", help="leave reasoning out of earlier replies")
     add("--max-steps", metavar="N", type=int)
     add("--max-rollout-tokens", metavar="N", type=int, help="for all its replies together")
-    add("--timeout", metavar="SECONDS", type=float, help="a rollout that takes longer fails")
+    add("--timeout", metavar="SECONDS", type=float, help="a rollout ends here, or fails if one step took much of it")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -77,10 +73,10 @@ def run(arguments: argparse.Namespace) -> None:
         },
         max_steps=arguments.max_steps,
         max_tokens=arguments.max_rollout_tokens,
+        timeout=arguments.timeout,
     )
     options = None if arguments.address else dict(arguments.options)
-    with contextlib.ExitStack() as held:
-        envs = [open_env(id, options, arguments, held) for id in arguments.ids]
+    with open_envs(arguments, arguments.ids, unattended=True) as envs, ProgressBars() as progress:
         summaries = evaluate(
             envs,
             policy,
@@ -89,27 +85,9 @@ def run(arguments: argparse.Namespace) -> None:
             tasks=arguments.tasks,
             options=options,
             concurrency=arguments.concurrency,
-            timeout=arguments.timeout,
-            progress=held.enter_context(ProgressBars()),
+            progress=progress,
         )
     conclude(summaries, "The same command tries them again")
-
-
-def add_environment_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--address", metavar="HOST:PORT", help="use this envwire server, not private ones")
-    add_options(parser)
-    add_runtime(parser)
-
-
-def open_env(
-    id: str, options: Mapping[str, Any] | None, arguments: argparse.Namespace, held: contextlib.ExitStack
-) -> Env:
-    runtime = pool_settings(arguments)
-    if not arguments.address:
-        return held.enter_context(make(id, runtime=runtime or "process", **options or {}))
-    if arguments.options or runtime:
-        raise InvalidRequest("a served environment has its options and runtime already; drop those, or --address")
-    return held.enter_context(Client(arguments.address)).env(id)
 
 
 def conclude(summaries: Sequence[Summary], advice: str) -> None:

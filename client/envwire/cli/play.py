@@ -5,11 +5,9 @@ import contextlib
 import re
 from dataclasses import dataclass
 
-from envwire.cli.arguments import CONNECT_SECONDS, add_options
-from envwire.client import Client
+from envwire.cli.opening import add_environment_flags, open_envs
 from envwire.env import Env
-from envwire.errors import EnvwireError, InvalidRequest
-from envwire.local import make
+from envwire.errors import EnvwireError
 from envwire.state import State, StepResult
 
 _HELP = """Type an action, or:
@@ -22,22 +20,15 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="an id, or with --address a served name")
-    parser.add_argument("--address", metavar="HOST:PORT", help="play on this server, not on a private one")
     parser.add_argument("--task", type=int, default=0)
     parser.add_argument("--seed", type=int, default=0)
-    add_options(parser)
+    add_environment_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 (importing it gives `input` line editing)
-    if arguments.address and arguments.options:
-        raise InvalidRequest("a served environment has its options already; drop --option or --address")
-    if arguments.address:
-        env = Client(arguments.address, retry_seconds=CONNECT_SECONDS).env(arguments.id)
-    else:
-        env = make(arguments.id, **dict(arguments.options))
-    with env, contextlib.suppress(EOFError):
+    with open_envs(arguments, [arguments.id]) as [env], contextlib.suppress(EOFError):
         game = _Game(env, env.reset(arguments.task, arguments.seed))
         while (line := input(f"[{game.current}] > ")).strip() != "/quit":
             try:

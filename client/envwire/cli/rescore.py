@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import tempfile
 from typing import TYPE_CHECKING, Any
 
 from envwire import hints
 from envwire.agents.redaction import WITHHELD
-from envwire.cli.evaluate import add_environment_flags, conclude, open_env
+from envwire.cli.evaluate import conclude
+from envwire.cli.opening import add_environment_flags, open_envs
 from envwire.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="SOURCE", help="a run's folder, or a JSONL or CSV file with `task` and `response`")
+    add("source", metavar="SOURCE", help="a run's folder, or a JSON, JSONL or CSV file with `task` and `response`")
     add("--env", metavar="ID", help="the environment that grades (default: the run's own, with its options)")
     add("--out", metavar="DIR", help="keep the result as a run of its own")
     add_environment_flags(parser)
@@ -33,15 +33,13 @@ def run(arguments: argparse.Namespace) -> None:
     saved = Saved.read(arguments.source)
     if arguments.env and len(saved.subjects) > 1:
         raise InvalidRequest("the run has several environments, so --env cannot stand for them")
-    recipes = [_recipe(subject, arguments) for subject in saved.subjects]
-    with contextlib.ExitStack() as held:
-        summaries = rescore(
-            saved,
-            [open_env(id, options, arguments, held) for id, options in recipes],
-            arguments.out or held.enter_context(tempfile.TemporaryDirectory()),
-            options=[options for _, options in recipes],
-            progress=held.enter_context(ProgressBars()),
-        )
+    ids, options = zip(*(_recipe(subject, arguments) for subject in saved.subjects), strict=True)
+    with (
+        open_envs(arguments, ids, options, unattended=True) as envs,
+        tempfile.TemporaryDirectory() as scratch,
+        ProgressBars() as progress,
+    ):
+        summaries = rescore(saved, envs, arguments.out or scratch, options=options, progress=progress)
     conclude(summaries, "They had failed before, or cannot be played back")
 
 

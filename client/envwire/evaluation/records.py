@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import operator
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ from envwire.agents.trajectory import Ending, Failure
 from envwire.conversation import Action, Message, Tool, ToolCall
 from envwire.errors import InvalidRequest
 from envwire.signals import Signal
+from envwire.wire import valid_text
 
 FORMAT = 1
 RUN_FILE, SAMPLES_FILE, SUMMARY_FILE = "run.json", "samples.jsonl", "summary.json"
@@ -32,6 +35,7 @@ class Settings(msgspec.Struct, frozen=True):
     agent: dict[str, Any] = {}
     max_steps: int | None = None
     max_tokens: int | None = None
+    timeout: float | None = None
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -93,6 +97,8 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     success: bool | None = None
     failure: Failure | None = None
     seconds: float = 0.0
+    timed_out_before: bool = False
+    """Whether it replaces a try that ran out of time. Trying again favours short replies."""
     messages: list[Message] = []
     """The whole episode in OpenAI's chat form, with images as data URLs."""
     tools: tuple[Tool, ...] = ()
@@ -119,6 +125,15 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
 
 class _Versioned(msgspec.Struct):
     format: int
+
+
+def encode(value: object) -> bytes:
+    """As JSON. A policy may count in NumPy's integers, and an environment's `info` may hold a lone surrogate."""
+    try:
+        return msgspec.json.encode(value, enc_hook=operator.index)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=operator.index), ensure_ascii=False)
+        return msgspec.json.encode(json.loads(valid_text(text)))
 
 
 def read_run(folder: str | Path) -> Run:

@@ -19,14 +19,25 @@ from envwire.agents.engine import AgentExecutionEngine
 from envwire.agents.loops import run_blocking
 from envwire.agents.policy import OutOfTokens, Policy, Reply
 from envwire.agents.trajectory import Start, Trajectory
-from envwire.conversation import Action, Message, Tool, _environment_messages
+from envwire.conversation import Action, Message, Tool, environment_messages
 from envwire.env import Env
-from envwire.errors import EnvwireError
-from envwire.evaluation.records import SAMPLES_FILE, Sample, Settings, StepRecord, Subject, read_run, read_samples
+from envwire.errors import EnvwireError, InvalidRequest
+from envwire.evaluation.records import (
+    SAMPLES_FILE,
+    Sample,
+    Settings,
+    StepRecord,
+    Subject,
+    encode,
+    read_run,
+    read_samples,
+)
 from envwire.evaluation.responses import read_responses
 from envwire.evaluation.running import Progress, fill, new_run, subject_of
 from envwire.evaluation.store import Store, open_store
 from envwire.evaluation.summary import Summary
+
+_LIMITS = ("max_steps", "max_tokens", "timeout")
 
 
 class Diverged(EnvwireError):
@@ -45,7 +56,7 @@ class Saved:
     @classmethod
     def read(cls, source: str | Path) -> Saved:
         path = Path(source)
-        if not path.is_file():
+        if path.is_dir():
             run = read_run(path)
             return cls(path / SAMPLES_FILE, run.settings, run.environments, functools.partial(read_samples, path))
         samples = read_responses(path)
@@ -57,7 +68,7 @@ class Saved:
         """With a hash, so that grades of other responses are never taken for these."""
         digest = hashlib.sha256()
         for sample in self.samples():
-            digest.update(msgspec.json.encode(sample))
+            digest.update(encode(sample))
         return f"{self.path.resolve()} (sha256 {digest.hexdigest()[:16]})"
 
 
@@ -70,6 +81,8 @@ def rescore(
     progress: Progress | None = None,
 ) -> list[Summary]:
     """`envs`, and the `options` that they were made with, go with `saved.subjects` one for one."""
+    if saved.path.resolve() == Path(out, SAMPLES_FILE).resolve():
+        raise InvalidRequest("the result cannot replace its source; give another --out")
     subjects = [
         msgspec.structs.replace(subject_of(env, old.tasks, made_with), samples=old.samples)
         for old, env, made_with in zip(saved.subjects, envs, options or [None] * len(envs), strict=True)
@@ -80,7 +93,7 @@ def rescore(
             playback = _Playback(store, subject.name)
             engine = AgentExecutionEngine(env, playback, _Repeater, max_steps=saved.settings.max_steps)
             starts = playback.starts(sample for sample in saved.samples() if sample.environment == old.name)
-            await fill(store, subject, engine, starts, progress or Progress(), playback.with_first_timing)
+            await fill(store, subject, engine, starts, progress or Progress(), playback.with_first_circumstances)
 
     with open_store(out, new_run(saved.settings, subjects, saved.origin())) as store:
         run_blocking(fill_all(store))
@@ -103,7 +116,7 @@ class _Repeater(BaseAgent):
         return self._said
 
     def update_from_env(self, observation: Any, reward: float, done: bool, info: dict[str, Any], **kwargs: Any) -> None:
-        self._said = _environment_messages(kwargs["turn"])
+        self._said = environment_messages(kwargs["turn"])
 
     def update_from_model(self, response: str, **kwargs: Any) -> agents.Action:
         return agents.Action(kwargs["reply"].action)
@@ -129,8 +142,13 @@ class _Playback(Policy):
                 self._playing[sample.task, sample.sample] = sample
                 yield Start(sample.task, sample.seed, sample.sample)
 
-    def with_first_timing(self, sample: Sample) -> Sample:
-        return msgspec.structs.replace(sample, seconds=self._playing.pop((sample.task, sample.sample)).seconds)
+    def with_first_circumstances(self, sample: Sample) -> Sample:
+        """Its timing, and the limit that it met, are those of the saved sample."""
+        saved = self._playing.pop((sample.task, sample.sample))
+        ending = saved.ending if sample.ending == "max_tokens" else sample.ending
+        return msgspec.structs.replace(
+            sample, ending=ending, seconds=saved.seconds, timed_out_before=saved.timed_out_before
+        )
 
     def begin(self, trajectory: Trajectory) -> Policy:
         own = copy.copy(self)
@@ -141,11 +159,11 @@ class _Playback(Policy):
     async def reply(self, messages: list[Message], tools: Sequence[Tool], max_tokens: int | None) -> Reply:
         sample, step = self._sample, next(self._steps, None)
         if step is None:
-            if sample.ending == "max_tokens":
+            if sample.ending in _LIMITS:
                 raise OutOfTokens
             raise Diverged("the episode goes on after the last saved response")
         answered = sample.messages[self._heard : step.message]
-        if sample.reward is not None and messages != answered:  # Responses from a file come without prompts.
+        if sample.reward is not None and encode(messages) != encode(answered):  # A file's come without prompts.
             raise Diverged("the environment now says something other than what the saved response answered")
         self._heard = step.message + 1
         return _SavedReply(

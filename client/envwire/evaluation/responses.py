@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -24,12 +24,12 @@ class _Row(msgspec.Struct):
 
 
 def read_responses(path: Path) -> list[Sample]:
-    """From CSV or JSON lines. The samples are yet to be graded, and hold only the model's side."""
+    """From a table, JSON lines or a JSON list. The samples are yet to be graded, and hold only the model's side."""
     samples: list[Sample] = []
     seen: Counter[int] = Counter()
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            for fields in _csv_rows(file) if path.suffix.lower() == ".csv" else _json_rows(file):
+            for fields in _csv_rows(file) if path.suffix.lower() in (".csv", ".tsv") else _json_rows(file):
                 row = msgspec.convert(fields, _Row, strict=False)
                 samples.append(_sample(row, seen[row.task]))
                 seen[row.task] += 1
@@ -39,7 +39,7 @@ def read_responses(path: Path) -> list[Sample]:
         raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, csv.Error) as error:
         raise InvalidRequest(
-            f"row {len(samples) + 1} of {path}: {error}. Give a run's folder, or CSV or JSON lines "
+            f"row {len(samples) + 1} of {path}: {error}. Give a run's folder, or CSV or JSON "
             "with a `task`, which is the task's number, and a `response`"
         ) from None
     if not samples:
@@ -47,16 +47,27 @@ def read_responses(path: Path) -> list[Sample]:
     return samples
 
 
-def _json_rows(file: TextIO) -> Iterator[Any]:
-    return (msgspec.json.decode(line) for line in file if line.strip())
+def _json_rows(file: TextIO) -> Iterable[Any]:
+    text = file.read()
+    decoder = msgspec.json.Decoder()
+    if text.lstrip().startswith("["):
+        return list(decoder.decode(text))
+    return (decoder.decode(line) for line in text.split("\n") if line.strip())
 
 
 def _csv_rows(file: TextIO) -> Iterator[dict[str, Any]]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ACTION_BYTES))
-    for row in csv.DictReader(file, strict=True):
+    header = next((line for line in file if line.strip()), "")
+    delimiter = max(",;\t", key=header.count)  # Spreadsheets in many countries save with semicolons.
+    names = [name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter))]
+    for name in ("task", "response"):
+        if names.count(name) != 1:
+            raise ValueError(f"the header must name `{name}` once, and is {header.strip()[:80]!r}")
+    for row in csv.DictReader(file, names, delimiter=delimiter, strict=True):
         if None in row:
-            raise ValueError("it has more cells than the header; quote a response that holds commas")
-        yield row
+            raise ValueError(f"it has more cells than the header; quote a response that holds {delimiter!r}")
+        if any(cell and cell.strip() for cell in row.values()):
+            yield row | {"task": (row["task"] or "").strip(), "seed": (row.get("seed") or "").strip() or 0}
 
 
 def _sample(row: _Row, number: int) -> Sample:
@@ -66,7 +77,7 @@ def _sample(row: _Row, number: int) -> Sample:
         task=row.task,
         sample=number,
         seed=row.seed,
-        ending="terminated",
+        ending="max_steps",  # Where they do not finish the episode, it is unsolved.
         reward=None,
         messages=[{"role": "assistant", "content": response} for response in responses],
         steps=[StepRecord(place, response, 0.0) for place, response in enumerate(responses)],

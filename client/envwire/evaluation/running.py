@@ -48,7 +48,6 @@ def evaluate(
     tasks: int | None = None,
     options: Mapping[str, Any] | None = None,
     concurrency: int = CONCURRENCY,
-    timeout: float | None = None,
     progress: Progress | None = None,
 ) -> list[Summary]:
     """Play the first `tasks` of each env, or all. Called again with the same `out`, it runs only what is missing.
@@ -57,9 +56,11 @@ def evaluate(
     """
     if settings.samples < 1 or (tasks is not None and tasks < 1):
         raise InvalidRequest("the numbers of tasks and samples must be 1 or more")
+    if not 0 <= settings.seed < 2**64:
+        raise InvalidRequest(f"the seed must be from 0 to 2**64 - 1, not {settings.seed}")
     subjects = [subject_of(env, _task_count(env, tasks), options) for env in envs]
     model = as_policy(policy, max(concurrency, 1))
-    limits: dict[str, Any] = {"max_steps": settings.max_steps, "max_tokens": settings.max_tokens, "timeout": timeout}
+    limits: dict[str, Any] = {name: getattr(settings, name) for name in ("max_steps", "max_tokens", "timeout")}
     model = TextTools(model) if settings.text_tools else model
     engines = [
         AgentExecutionEngine(env, model, ToolAgent, settings.agent, concurrency=concurrency, **limits) for env in envs

@@ -12,7 +12,17 @@ from typing import Any, BinaryIO
 import msgspec
 
 from envwire.errors import InvalidRequest
-from envwire.evaluation.records import RUN_FILE, SAMPLES_FILE, SUMMARY_FILE, Key, Run, Sample, read_run, read_samples
+from envwire.evaluation.records import (
+    RUN_FILE,
+    SAMPLES_FILE,
+    SUMMARY_FILE,
+    Key,
+    Run,
+    Sample,
+    encode,
+    read_run,
+    read_samples,
+)
 from envwire.evaluation.summary import Summary, summarise
 
 _MAY_GROW = ("tasks", "samples")
@@ -25,6 +35,7 @@ class Store:
         self.folder, self.run = folder, run
         self.scored: set[Key] = set()
         self.failed_before: set[Key] = set()
+        self._timed_out: set[Key] = set()
         if (folder / RUN_FILE).exists():
             stored = read_run(folder)
             if any(not sample.failure for sample in read_samples(folder)):  # Until then, a setting may be put right.
@@ -37,6 +48,8 @@ class Store:
         self._samples: BinaryIO = held.enter_context((folder / SAMPLES_FILE).open("ab"))
 
     def append(self, sample: Sample) -> None:
+        if sample.key in self._timed_out:
+            sample = msgspec.structs.replace(sample, timed_out_before=True)
         self._samples.write(_line(sample))
         self._samples.flush()
 
@@ -50,6 +63,8 @@ class Store:
         for sample in read_samples(self.folder):
             if sample.failure:
                 self.failed_before.add(sample.key)
+                if sample.timed_out_before or sample.failure.source == "timeout":
+                    self._timed_out.add(sample.key)
             elif sample.key not in self.scored:
                 self.scored.add(sample.key)
                 yield _line(sample)
@@ -76,6 +91,8 @@ def open_store(folder: str | Path, run: Run) -> Iterator[Store]:
 def _continued(stored: Run, wanted: Run, folder: Path) -> Run:
     """The same run, perhaps with more tasks or samples. Samples made in any other way would not be comparable."""
     old, new = _facts(stored), _facts(wanted)
+    if stored.settings.timeout != wanted.settings.timeout and all(s.ending != "timeout" for s in read_samples(folder)):
+        old["timeout",] = new["timeout",] = None  # It has shaped no score.
     differences = [
         f"{' '.join(name)} was {old.get(name, 'not set')} and is now {new.get(name, 'not set')}"
         for name in dict.fromkeys([*old, *new])
@@ -101,9 +118,7 @@ def _facts(run: Run) -> dict[tuple[str, ...], Any]:
     subjects = {subject.name: subject for subject in run.environments}
     stated = {"environments": sorted(subjects), "rescored_from": run.rescored_from or None}
     settings = msgspec.structs.asdict(run.settings)
-    return dict(
-        fact for part in (stated, settings, subjects) for fact in _flat(msgspec.json.decode(msgspec.json.encode(part)))
-    )
+    return dict(fact for part in (stated, settings, subjects) for fact in _flat(msgspec.json.decode(encode(part))))
 
 
 def _flat(table: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -115,11 +130,11 @@ def _flat(table: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[t
 
 
 def _line(sample: Sample) -> bytes:
-    return msgspec.json.encode(sample) + b"\n"
+    return encode(sample) + b"\n"
 
 
 def _readable(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+    return msgspec.json.format(encode(value)) + b"\n"
 
 
 def _replace(path: Path, content: Iterable[bytes]) -> None:

@@ -36,8 +36,11 @@ class Summary(msgspec.Struct, frozen=True):
     signals: dict[str, float]
     success: Rate | None
     """None where the environment gave no verdict at all. Otherwise an episode without one is not a success."""
+    success_at_worst: float | None
+    """Were all unsolved that failed or once ran out of time, as the hardest tend to. None where there are none."""
     pass_at: dict[int, float]
-    """For each k, over the tasks that have k scored samples or more."""
+    pass_tasks: dict[int, int]
+    """For each k, how many tasks have k scored samples or more. Only they are in its pass@k."""
     steps: float | None
     prompt_tokens: int | None
     response_tokens: int | None
@@ -86,6 +89,8 @@ class _Tally:
 
     def __init__(self) -> None:
         self._tasks: defaultdict[int, list[_Outcome]] = defaultdict(list)
+        self._at_worst: defaultdict[int, list[bool]] = defaultdict(list)
+        self._has_setbacks = False
         self._endings: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
         self._tokens: Counter[str] = Counter()
@@ -97,6 +102,9 @@ class _Tally:
             for side, count in (("prompt", step.prompt_tokens), ("response", step.response_tokens)):
                 if count is not None:
                     self._tokens[side] += count
+        had_setback = bool(sample.failure) or sample.timed_out_before
+        self._has_setbacks |= had_setback
+        self._at_worst[sample.task].append(bool(sample.success) and not had_setback)
         if sample.failure:
             self._failures[f"{sample.failure.source}: {sample.failure.kind}"] += 1
         elif sample.reward is not None:
@@ -107,6 +115,7 @@ class _Tally:
         tasks, scored, failed = list(self._tasks.values()), self._endings.total(), self._failures.total()
         has_verdicts = any(outcome.success is not None for task in tasks for outcome in task)
         verdicts = [[bool(outcome.success) for outcome in task] for task in tasks] if has_verdicts else []
+        passes = _passes(verdicts)
         return Summary(
             environment=subject.name,
             tasks=len(tasks),
@@ -116,7 +125,9 @@ class _Tally:
             reward=_mean([outcome.reward for outcome in task] for task in tasks),
             signals=_signal_means(tasks),
             success=success_rate(verdicts) if verdicts else None,
-            pass_at=_passes(verdicts),
+            success_at_worst=_mean(self._at_worst.values()) if verdicts and self._has_setbacks else None,
+            pass_at=passes,
+            pass_tasks={k: sum(len(task) >= k for task in tasks) for k in passes},
             steps=_mean([outcome.steps for outcome in task] for task in tasks),
             prompt_tokens=self._tokens.get("prompt"),
             response_tokens=self._tokens.get("response"),

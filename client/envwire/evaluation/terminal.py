@@ -66,8 +66,11 @@ def _rows(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "not run", f"{summary.missing:,}"
     if rate := summary.success:
         yield "success", f"{rate.value:.1%} (95% interval {rate.low:.1%} to {rate.high:.1%})"
-    if len(summary.pass_at) > 1:
-        yield from ((f"pass@{k}", f"{chance:.1%}") for k, chance in summary.pass_at.items())
+    if summary.success_at_worst is not None:
+        yield "  at worst", f"{summary.success_at_worst:.1%}, if all that failed or once ran out of time are unsolved"
+    for k, chance in summary.pass_at.items() if len(summary.pass_at) > 1 else ():
+        tasks = summary.pass_tasks[k]
+        yield f"pass@{k}", f"{chance:.1%}" + (f" (of only {tasks:,} of the tasks)" if tasks < summary.tasks else "")
     if summary.reward is not None:
         yield "reward", f"{summary.reward:.6g}"
         yield from ((f"  {name}", f"{mean:.6g}") for name, mean in summary.signals.items())

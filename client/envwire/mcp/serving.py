@@ -2,43 +2,37 @@
 
 from __future__ import annotations
 
-import socket
+import asyncio
 import sys
 from typing import Any
 
 import mcp
 import mcp_types
-import uvicorn
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
+from envwire import loopback
 from envwire.env import Env
 from envwire.errors import EnvwireError, InvalidRequest, InvalidState
 from envwire.mcp.episodes import Episodes
 from envwire.mcp.results import refusal
 from envwire.tools import to_mcp
 
-_HOST = "127.0.0.1"
-_SHUTDOWN_SECONDS = 2
+
+def over_stdio(env: Env, task: int, seed: int) -> None:
+    async def serve() -> None:
+        server = _server(env, Episodes(env, task, seed, named=False))
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    asyncio.run(serve())
 
 
-async def over_stdio(env: Env, task: int, seed: int) -> None:
-    server = _server(env, Episodes(env, task, seed, named=False))
-    async with stdio_server() as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
-
-
-async def over_http(env: Env, task: int, seed: int, port: int) -> None:
+def over_http(env: Env, task: int, seed: int, port: int) -> None:
     # For a loopback host, the SDK refuses requests that a web page makes in another host's name.
-    app = _server(env, Episodes(env, task, seed, named=True)).streamable_http_app(host=_HOST)
-    try:
-        listener = socket.create_server((_HOST, port))
-    except (OSError, OverflowError) as error:
-        raise InvalidRequest(f"cannot listen on port {port} ({error}); choose another with --http") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    print(f"listening on http://{_HOST}:{listener.getsockname()[1]}/mcp", flush=True)
-    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
-    await uvicorn.Server(config).serve([listener])
+    application = _server(env, Episodes(env, task, seed, named=True)).streamable_http_app(host=loopback.HOST)
+    with loopback.listen(port, "--http") as listener:
+        loopback.serve(application, listener, "/mcp")
 
 
 def _server(env: Env, episodes: Episodes) -> Server[Any]:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import json
-import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
-import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
@@ -19,14 +17,13 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from envwire import hints
+from envwire import hints, loopback
 from envwire.conversation import Action, ToolCall
 from envwire.env import Env
 from envwire.errors import EnvwireError, InvalidRequest
 from envwire.limits import ACTION_BYTES, MIB
 from envwire.pages.episodes import Episodes
 
-_HOST = "127.0.0.1"
 _STATIC = Path(__file__).with_name("static")
 _BODY_BYTES = 2 * ACTION_BYTES  # Room for JSON's escapes.
 _HEADERS = {
@@ -57,20 +54,6 @@ class _Step(msgspec.Struct):
     parent: int
     text: str
     calls: tuple[_Call, ...] = ()
-
-
-def listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server((_HOST, port))
-    except (OSError, OverflowError) as error:
-        raise InvalidRequest(f"cannot listen on port {port} ({error}); choose another with --port") from None
-
-
-def serve(envs: Mapping[str, Env], listener: socket.socket) -> None:
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(application(envs), log_level="warning", timeout_graceful_shutdown=1)
-    print(f"listening on http://{_HOST}:{listener.getsockname()[1]}/", flush=True)
-    uvicorn.Server(config).run([listener])
 
 
 def application(envs: Mapping[str, Env]) -> Starlette:
@@ -107,7 +90,7 @@ def application(envs: Mapping[str, Env]) -> Starlette:
         ],
         middleware=[
             # Another site can point its own name at this address, and is then its own origin.
-            Middleware(TrustedHostMiddleware, allowed_hosts=[_HOST, "localhost"]),
+            Middleware(TrustedHostMiddleware, allowed_hosts=[loopback.HOST, "localhost"]),
             Middleware(BaseHTTPMiddleware, dispatch=_only_own_page),
         ],
         exception_handlers={EnvwireError: lambda request, error: _failure(error)},

@@ -9,7 +9,7 @@ import json
 from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
-from envwire.conversation import Action, Message, Observation, ToolCall, _environment_messages
+from envwire.conversation import Action, Message, Observation, ToolCall, environment_messages
 from envwire.signals import Signal
 
 View = dict[str, Any]
@@ -30,7 +30,7 @@ def signal_views(signals: Iterable[Signal]) -> list[View]:
 def observation_views(observation: Observation, calls: Sequence[ToolCall]) -> list[View]:
     """What the environment said in this turn alone."""
     failed = {result.call_id for result in observation.tool_results if result.is_error}
-    return message_views(_environment_messages(observation), calls, failed)
+    return message_views(environment_messages(observation), calls, failed)
 
 
 def message_views(messages: Iterable[Message], calls: Sequence[ToolCall], failed: Container[str]) -> list[View]:

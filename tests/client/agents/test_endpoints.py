@@ -1,4 +1,5 @@
 import socket
+import threading
 
 import pytest
 
@@ -79,6 +80,29 @@ def test_a_lasting_fault_fails_the_rollout(countdown, api, answer):
     with endpoint(lambda request: answer) as server:
         played = play(countdown, api("m", server.url, retries=1))
     assert (played.reward, played.failure.source, played.failure.kind) == (None, "policy", "RequestFailed")
+    assert "127.0.0.1" not in played.failure.message  # It goes into reports.
+
+
+@pytest.mark.parametrize(
+    ("api", "answer"),
+    [
+        (OpenAIPolicy, completion("", tool_calls=[{"id": "\ud800", "function": {"name": "\ud800"}}])),
+        (OpenAIPolicy, completion([{"type": "thinking", "thinking": []}, {"type": "text", "text": "go"}])),
+        (AnthropicPolicy, message({"type": "text", "text": "\ud800"})),
+        (AnthropicPolicy, message({"type": "tool_use", "id": "c", "name": "add", "input": {"a": "\ud800"}})),
+    ],
+)
+def test_an_odd_reply_is_a_result_and_not_a_failure(echo, api, answer):
+    with endpoint(lambda request: answer) as server:
+        assert play(echo, api("m", server.url), steps=2).reward == 3
+
+
+@both_apis
+def test_requests_beyond_one_clients_share_are_under_way_together(countdown, api):
+    together = threading.Barrier(40, timeout=100)
+    with endpoint(lambda request: (together.wait(), GO[api])[1]) as server:
+        played = AgentExecutionEngine(countdown, api("m", server.url, retries=0), max_steps=1).run([0], n=40)
+    assert [each.ending for each in played] == ["max_steps"] * 40
 
 
 @pytest.mark.parametrize(

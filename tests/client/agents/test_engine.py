@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import gc
 import itertools
 import math
 import pickle
@@ -7,6 +8,7 @@ import runpy
 import subprocess
 import sys
 import threading
+import types
 
 import pytest
 
@@ -23,6 +25,7 @@ from envwire.agents import (
     Start,
     Step,
     Trajectory,
+    rollout,
 )
 from tests.support import ROOT, catalogue_of, eventually, sample, serve
 
@@ -208,6 +211,29 @@ def test_limits(countdown):
     assert outcome(counting, max_tokens=7) == ("max_tokens", 2, 0)
     assert budgets == [7, 3]
     assert outcome(stalling, timeout=0.01) == ("failed", 0, None)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "ending", "reward"),
+    [([0.1] * 3, "timeout", 3), ([0.1, 0.1, 0.8], "failed", None), ([0.1, 0.7, 0.1], "failed", None)],
+)
+def test_playing_until_the_time_limit_keeps_its_score_and_a_stall_has_none(echo, monkeypatch, seconds, ending, reward):
+    clock, remaining = [0.0], list(seconds)
+    monkeypatch.setattr(rollout, "time", types.SimpleNamespace(monotonic=lambda: sum(clock)))
+
+    async def policy(messages):
+        clock.append(remaining.pop(0) * 2)
+        return "go" if remaining else await asyncio.Event().wait()
+
+    [played] = AgentExecutionEngine(echo, policy, timeout=2).run([0])
+    assert (played.ending, played.reward, len(played.steps)) == (ending, reward, 2)
+
+
+def test_the_garbage_collector_is_left_as_it_was(countdown):
+    before = gc.get_threshold()
+    with pytest.raises(PolicyUnusable):
+        AgentExecutionEngine(countdown, lambda messages: None).run([0])
+    assert gc.get_threshold() == before
 
 
 @pytest.mark.parametrize("wrong", [{"max_steps": 0}, {"timeout": math.nan}, {"gamma": 2}, {"concurrency": 0}])

@@ -36,6 +36,7 @@ def test_served_environments_are_evaluated_resumed_and_rescored(tmp_path):
         assert [request["top_p"] for request in model.requests] == [0.5] * 8
         assert second.stdout.count("100.0% (95% interval") == second.stdout.count("pass@2") == 2
         assert cli("rescore", out, "--address", envs.address).stdout == second.stdout
+    assert cli("report", out, "--out", tmp_path / "report.html").stdout.endswith("with 8 samples\n")
     assert "give its --address" in cli("rescore", out).stderr
     assert read_run(out).versions.keys() == {"python", "envwire", "openai"}
 

@@ -1,5 +1,7 @@
+import asyncio
 import json
 
+import numpy as np
 import pytest
 
 import envwire
@@ -68,6 +70,37 @@ def test_a_resume_runs_only_what_is_missing(tmp_path, cut):
 def test_failed_samples_are_tried_again_and_not_doubled(tmp_path):
     assert [run(tmp_path, policy=policy).failed for policy in (broken, broken, go)] == [3, 3, 0]
     assert keys(tmp_path) == [(0, 0), (1, 0), (2, 0)]
+
+
+def test_a_sample_that_ran_out_of_time_is_not_quietly_replaced_by_a_luckier_one(tmp_path):
+    async def rambling(messages):
+        await asyncio.Event().wait()
+
+    assert run(tmp_path, policy=rambling, tasks=1, timeout=0.01).failures == {"timeout: TimeoutError": 1}
+    run(tmp_path, policy=broken, tasks=1)
+    summary = run(tmp_path, tasks=2)
+    assert (summary.failed, summary.success.value, summary.success_at_worst) == (0, 1, 0.5)
+    assert rescored(tmp_path, inline("Countdown"), tmp_path / "again") == summary
+
+
+def test_the_time_limit_may_change_only_while_it_has_shaped_no_score(tmp_path):
+    run(tmp_path, timeout=500)
+    run(tmp_path, timeout=600)
+    stored = tmp_path / "samples.jsonl"
+    stored.write_bytes(stored.read_bytes().replace(b'"terminated"', b'"timeout"'))
+    with pytest.raises(InvalidRequest, match="timeout was 600"):
+        run(tmp_path, timeout=700)
+
+
+def test_values_that_json_lacks_lose_no_run(tmp_path):
+    async def policy(messages):
+        odd = 'Observation(messages=[{"role": "user", "content": "\\ud800"}]), info={"a": "\\ud800"}'
+        return Reply(f"TimeStep({odd})", response_tokens=np.int64(2))
+
+    summary = run(tmp_path, inline("Evaluates"), policy, tasks=1, max_steps=2)
+    assert (summary.scored, summary.response_tokens) == (1, 4)
+    assert next(read_samples(tmp_path)).steps[0].info == {"a": "\ufffd"}
+    assert rescored(tmp_path, inline("Evaluates"), tmp_path / "again") == summary
 
 
 def test_a_run_where_everything_fails_stops_but_never_for_good(tmp_path):
@@ -166,9 +199,25 @@ def test_rescoring_follows_the_new_rules_and_keeps_old_failures(tmp_path):
         assert (summary.reward, summary.failed, summary.endings) == (0.5, 1, {"terminated": 1, "truncated": 1})
 
 
+def test_rescoring_never_replaces_its_source(tmp_path):
+    run(tmp_path, policy=broken)
+    with pytest.raises(InvalidRequest, match="another --out"):
+        rescored(tmp_path, inline("Countdown"), tmp_path)
+    assert len(lines(tmp_path)) == 3
+
+
+def test_responses_that_do_not_finish_their_game_are_unsolved_and_stay_in_the_score(tmp_path):
+    (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"task": n, "response": ["go"] * 3}) for n in (0, 1)))
+    summary = rescored(tmp_path / "a.jsonl", inline("Countdown"), tmp_path / "out")
+    assert (summary.success.value, summary.endings) == (0.5, {"terminated": 1, "max_steps": 1})
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
+        ("a.csv", f"Task; Response;Seed\n4;{GOLD};\n;;\n 4;no, never;1\n7;;\n"),
+        ("a.tsv", f"task\tresponse\n4\t{GOLD}\n4\tno\n7\tno\n"),
+        ("a.json", json.dumps([{"task": t, "response": r} for t, r in [(4, GOLD), (4, "no"), (7, "")]], indent=1)),
         ("a.csv", f'\ufefftask,response,note\r\n4,{GOLD},\r\n4,"no,\nnever",\r\n7,007,x\r\n'),
         ("a.jsonl", f'{{"task":4,"response":"{GOLD}"}}\n\n{{"task":4,"response":["no"]}}\n{{"task":7,"response":""}}'),
     ],
@@ -188,6 +237,7 @@ def test_a_file_of_responses_is_graded(tmp_path, name, text):
         ("a.csv", "task,response\n0,a\n1,b,c\n", "row 2 .* more cells"),
         ("a.csv", "task,answer\n0,a\n", "row 1 .* `response`"),
         ("a.jsonl", '{"task": 0, "response": "a"}\n{"task": -1, "response": "a"}', "row 2 .*task"),
+        ("a.csv", "task,response,response\n0,a,b\n", "`response` once"),
         ("a.jsonl", "", "no responses"),
     ],
 )

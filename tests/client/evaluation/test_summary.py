@@ -9,6 +9,7 @@ from envwire import RewardType, Signal
 from envwire.agents import Failure
 from envwire.evaluation.records import Run, Sample, Settings, StepRecord, Subject
 from envwire.evaluation.summary import pass_at_k, success_rate, summarise
+from envwire.evaluation.terminal import describe
 
 FAILED = "failed"
 quick = settings(derandomize=True, deadline=None, max_examples=40)
@@ -50,6 +51,15 @@ def test_failures_are_counted_apart_and_never_as_zero():
     assert (summary.success.value, summary.reward, summary.response_tokens) == (0.5, 0.5, 15)
     nothing = by_task([FAILED])
     assert (nothing.reward, nothing.success, nothing.pass_at, nothing.response_tokens) == (None, None, {}, None)
+
+
+def test_failures_cannot_flatter_a_score_unseen():
+    summary = by_task([True] * 4, [True, FAILED, FAILED, FAILED], [FAILED] * 4)
+    assert (summary.success.value, summary.success_at_worst) == (1, pytest.approx(5 / 12))
+    assert summary.pass_tasks == {1: 2, 2: 1, 4: 1}
+    assert "41.7%, if all that failed" in describe([summary])
+    assert describe([summary]).count("of only 1 of the tasks") == 2
+    assert "at worst" not in describe([by_task([True, False])])
 
 
 def test_an_episode_without_a_verdict_is_unsolved_unless_there_are_no_verdicts():

@@ -12,6 +12,7 @@ const ENDINGS = {
   truncated: "Cut short by the environment",
   max_steps: "Stopped at the step limit",
   max_tokens: "Stopped at the token limit",
+  timeout: "Stopped at the time limit",
 };
 const ORDERS = {
   task: (a, b) => a.task - b.task || a.run.index - b.run.index || a.sample - b.sample,

@@ -20,9 +20,9 @@ export function overviewTable(runs, environments) {
 /** A row for each run of one environment. Columns that no run has a figure for are left out. */
 export function scoresTable(results) {
   const keysOf = (field) => [...new Set(results.flatMap(({ summary }) => Object.keys(summary[field])))];
-  const greatestK = Math.max(1, ...keysOf("pass_at"));
+  const k = greatestK(results);
   const columns = [
-    [`pass@${greatestK}`, ({ pass_at }) => (greatestK > 1 ? pass_at[greatestK] : null), percent],
+    [`pass@${k}`, ({ pass_at }) => (k > 1 ? pass_at[k] : null), percent],
     ["Return", (summary) => summary.reward],
     ...keysOf("signals").map((name) => [html("code", name), (summary) => summary.signals[name]]),
     ["Steps", (summary) => summary.steps],
@@ -59,6 +59,9 @@ export function remarks(results) {
         ...Object.entries(summary.failures).map(
           ([why, count]) => `${number(count)} failed, and are in no mean (${why})`,
         ),
+        summary.success_at_worst != null &&
+          `success is ${percent(summary.success_at_worst)} if all that failed or once ran out of time are unsolved`,
+        passCoverage(summary, greatestK(results)),
         summary.missing > 0 && `${number(summary.missing)} not run yet`,
         summary.cut_replies > 0 && `${number(summary.cut_replies)} of its replies stopped at the limit on their length`,
       ].map((words) => words && `${run.name}: ${words}.`),
@@ -70,6 +73,14 @@ export function remarks(results) {
     cautions.map((words) => words && html("p.caution", words)),
     drawFolded("Settings", settings),
   );
+}
+
+function greatestK(results) {
+  return Math.max(1, ...results.flatMap(({ summary }) => Object.keys(summary.pass_at)));
+}
+
+function passCoverage({ pass_tasks, tasks }, k) {
+  return pass_tasks[k] < tasks && `pass@${k} is of only ${number(pass_tasks[k])} of the tasks`;
 }
 
 function headline(result) {
