@@ -13,7 +13,7 @@ def moves_in(view):
 
 def imitator(view):
     """Plays any game, badly."""
-    return random.choice(moves_in(view)).replace(" X]", " 1]")
+    return random.choice(moves_in(view.rpartition("possible actions:")[2])).replace(" X]", " 1]")
 
 
 def first_listed(view):
