@@ -48,7 +48,7 @@ def _all_behind(dialler: channels.Dialler, door: tuple[str, str]) -> dict[str, p
             try:
                 status = pb.GetStatusResponse.FromString(ask(b"", timeout=_SECONDS, metadata=dialler.metadata))
             except grpc.RpcError as error:
-                return found or dialler.explain(door[0], error.code(), error.details())
+                return found or dialler.explain(door[0], error.code(), error.details(), error.initial_metadata())
         repeats = repeats + 1 if status.replica.name in found else 0
         found[status.replica.name] = status
     return found
