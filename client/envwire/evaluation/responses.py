@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -47,17 +47,17 @@ def read_responses(path: Path) -> list[Sample]:
     return samples
 
 
-def _json_rows(file: TextIO) -> Iterable[Any]:
-    text = file.read()
-    decoder = msgspec.json.Decoder()
-    if text.lstrip().startswith("["):
-        return list(decoder.decode(text))
-    return (decoder.decode(line) for line in text.split("\n") if line.strip())
+def _json_rows(file: TextIO) -> Iterator[Any]:
+    for line in filter(str.strip, file):
+        if line.lstrip().startswith("["):
+            yield from msgspec.json.decode(line + file.read())
+        else:
+            yield msgspec.json.decode(line)
 
 
 def _csv_rows(file: TextIO) -> Iterator[dict[str, Any]]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ACTION_BYTES))
-    header = next((line for line in file if line.strip()), "")
+    header = next(filter(str.strip, file), "")
     delimiter = max(",;\t", key=header.count)  # Spreadsheets in many countries save with semicolons.
     names = [name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter))]
     for name in ("task", "response"):

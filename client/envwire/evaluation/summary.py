@@ -12,6 +12,8 @@ import msgspec
 from envwire.evaluation.records import Run, Sample, Subject
 
 _Z_95 = NormalDist().inv_cdf(0.975)
+_CAUTIOUS_TASKS = 2
+"""A few tasks may agree by chance. Their spread is taken as if so many more had samples that are all alike."""
 
 
 class Rate(msgspec.Struct, frozen=True):
@@ -68,12 +70,12 @@ def success_rate(tasks: Sequence[Sequence[bool]]) -> Rate:
     """Wilson's interval. A task's samples are alike, so they count as only as many as their spread justifies."""
     rates = [fmean(verdicts) for verdicts in tasks]
     rate, count = fmean(rates), float(len(tasks))
-    if 0 < rate < 1 and len(tasks) > 1:
-        variance = fmean((each - rate) ** 2 for each in rates) / len(tasks)
-        count = min(rate * (1 - rate) / variance if variance else math.inf, sum(map(len, tasks)))
+    if widest := rate * (1 - rate):
+        spread = (sum((each - rate) ** 2 for each in rates) + _CAUTIOUS_TASKS * widest) / (count + _CAUTIOUS_TASKS)
+        count = min(count * widest / spread, sum(map(len, tasks)))
     pull = _Z_95**2 / count
     centre = (rate + pull / 2) / (1 + pull)
-    margin = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    margin = math.sqrt(pull * widest + pull**2 / 4) / (1 + pull)
     return Rate(rate, max(min(centre - margin, rate), 0.0), min(max(centre + margin, rate), 1.0))
 
 

@@ -1,4 +1,5 @@
 import itertools
+import random
 from statistics import fmean
 
 import pytest
@@ -88,3 +89,13 @@ def test_the_interval_holds_the_rate(tasks):
     rate = success_rate(tasks)
     assert 0 <= rate.low <= rate.value <= rate.high <= 1
     assert rate.low < rate.high
+
+
+@pytest.mark.parametrize("tasks", [2, 5, 20])
+def test_the_interval_covers_the_true_rate_even_with_few_tasks(tasks):
+    draw = random.Random(0).random
+
+    def interval():
+        return success_rate([[draw() < chance for _ in range(8)] for chance in (draw() for _ in range(tasks))])
+
+    assert fmean(rate.low <= 0.5 <= rate.high for rate in (interval() for _ in range(1000))) > 0.94

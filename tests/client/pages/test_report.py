@@ -12,13 +12,13 @@ from playwright.sync_api import expect
 
 import envwire
 from envwire import Image, InvalidRequest, RewardType, Signal, ToolCall
-from envwire.agents.engine import AgentExecutionEngine
 from envwire.agents.trajectory import Failure
-from envwire.evaluation.recording import sample_of
 from envwire.evaluation.records import RUN_FILE, SAMPLES_FILE, Run, Sample, Settings, StepRecord, Subject
+from envwire.evaluation.running import evaluate
 from envwire.pages.packing import Shelf
 from envwire.pages.report import write_report
 from tests.browser import MARKUP, fits_its_width
+from tests.environments import GOLD
 from tests.support import cli, sample
 
 PIXEL = Image(base64.b64decode("R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="), "image/gif").data_url
@@ -83,6 +83,7 @@ def test_runs_are_side_by_side_with_failures_apart(page, two_runs):
     assert (table["Return"], table["Scored"], table["Failed"]) == (["0.5", "0.5"], ["8", "2"], ["0", "2"])
     assert page.locator(".remarks p").all_text_contents() == [
         "shaky: 2 failed, and are in no mean (environment: Unavailable).",
+        "shaky: success is 25.0% if all that failed or once ran out of time are unsolved.",
         "shaky: 4 not run yet.",
     ]
     assert page.locator(".stack .quiet").last.text_content() == "1 solved · 1 not solved · 2 failed"
@@ -176,8 +177,7 @@ def test_ten_thousand_trajectories(page, tmp_path):
 
 def test_the_command_reports_real_rollouts(page, tmp_path):
     with envwire.make(sample("Countdown"), runtime="inline") as env:
-        rollouts = AgentExecutionEngine(env, lambda messages: "next").run([0, 1])
-    run = store(tmp_path / "run", [sample_of("countdown", rollout) for rollout in rollouts])
+        evaluate([env], lambda messages: "next", Settings("m"), run := tmp_path / "run", tasks=2)
     assert cli("report", run, cwd=tmp_path).stdout == "wrote report.html with 2 samples\n"
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".message pre")).to_have_text(["3 left", "next", "2 left", "next", "1 left", "next", "0 left"])
@@ -218,3 +218,13 @@ def test_any_text_comes_back_from_its_place_and_is_never_markup(texts):
     lines = page.getvalue().splitlines()
     blocks = dict(re.fullmatch(r'<script [^<>]* id="(.*)">([\w+/=]*)</script>', line).groups() for line in lines)
     assert [json.loads(gzip.decompress(base64.b64decode(blocks[id])))[index] for id, index in places] == texts
+
+
+def test_a_run_that_eval_wrote_shows_how_far_its_failures_may_flatter_it(page, tmp_path):
+    replies = iter([GOLD, GOLD, GOLD, "raise"])
+    with envwire.make(sample("Quiz"), runtime="inline") as env:
+        evaluate([env], lambda messages: next(replies), Settings("m", samples=2), tmp_path, tasks=2, concurrency=1)
+    show(page, tmp_path)
+    expect(page.locator("#count")).to_have_text("4 of 4 samples")
+    expect(page.locator(".remarks")).to_contain_text("success is 75.0% if all that failed")
+    expect(page.locator(".remarks")).to_contain_text("pass@2 is of only 1 of the tasks")
