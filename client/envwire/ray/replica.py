@@ -41,7 +41,8 @@ class Process:
     """Serves once it is made, and ends with this process, however that ends."""
 
     def __init__(self, recipe: Recipe, listen: str, directory: str | None) -> None:
-        variables = {"ENVWIRE_KEY": recipe.key, "ENVWIRE_TOKEN": recipe.token, "PYTHONPATH": os.pathsep.join(sys.path)}
+        path = os.pathsep.join(filter(None, sys.path))
+        variables = {"ENVWIRE_KEY": recipe.key, "ENVWIRE_TOKEN": recipe.token, "PYTHONPATH": path}
         self._process = subprocess.Popen(
             [sys.executable, "-c", _PROGRAM, listen],
             stdin=subprocess.PIPE,
@@ -92,6 +93,8 @@ def main() -> None:
             lambda address, names: report(address),
             tls={name: os.environ.get(f"ENVWIRE_TLS_{name.upper()}", "") for name in ("cert", "key", "client_ca")},
             grace=0.0,
+            metrics=None,
+            log_format="text",
             options=recipe.options,
             catalogue=Path(recipe.catalogue) if recipe.catalogue else None,
             listen=sys.argv[1],

@@ -46,8 +46,14 @@ class Player:
         return set(self._load.ports)
 
 
-def test_losing_one_of_two_nodes_loses_no_episode(cluster):
-    doomed = cluster.add_node(num_cpus=2)
+@pytest.fixture
+def second_node(cluster):
+    yield (node := cluster.add_node(num_cpus=2))
+    if node in cluster.worker_nodes:
+        cluster.remove_node(node)
+
+
+def test_losing_one_of_two_nodes_loses_no_episode(cluster, second_node):
     with envwire.ray.serve(TRAIL, options={"length": 5}) as client:
         first = {address: process_at(address) for address in client.addresses()}
         assert len({node_of(process) for process in first.values()}) == 2
@@ -58,7 +64,7 @@ def test_losing_one_of_two_nodes_loses_no_episode(cluster):
 
         with load.in_background() as until:
             until(lambda: set(load.ports) == first_ports)
-            cluster.remove_node(doomed, allow_graceful=False)
+            cluster.remove_node(second_node, allow_graceful=False)
             until(lambda: len(ray.get(player.play_round.remote()) - first_ports) == 1)
             until(lambda: len(load.ports) == 2 and set(load.ports) != first_ports)
         assert set(load.ports) == set(map(port_of, client.addresses()))
