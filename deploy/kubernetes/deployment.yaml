@@ -11,9 +11,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: envwire}
   template:
     metadata:
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "9090"
+      labels: {app.kubernetes.io/name: envwire}
     spec:
       terminationGracePeriodSeconds: 65  # 5 more than --grace.
       shareProcessNamespace: true  # The pod's first process then reaps what a killed worker leaves behind.
@@ -37,7 +35,7 @@ spec:
             - secretRef: {name: envwire-token}
           ports:
             - {name: grpc, containerPort: 50051}
-            - {name: metrics, containerPort: 9090}
+            - {name: metrics, containerPort: 9090}  # A scrape needs the token.
           resources:
             requests: {cpu: "4", memory: 4Gi}
             limits: {memory: 16Gi}  # Above workers × memory_mb, so that envwire ends a greedy worker before the kernel ends the pod.

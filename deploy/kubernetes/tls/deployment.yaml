@@ -15,7 +15,7 @@ spec:
             # For the probes.
             - {name: ENVWIRE_TLS_CA, value: /run/tls/ca.crt}
             - {name: ENVWIRE_TLS_SERVER_NAME, value: envwire}
-          # The kubelet's own gRPC probe speaks no TLS, so the image's health check makes the same call.
+          # On most clusters the kubelet's gRPC probe has no TLS, so the image's health check makes the same call.
           startupProbe: {grpc: null, exec: {command: [python3, /opt/envwire/health.py]}}
           readinessProbe: {grpc: null, exec: {command: [python3, /opt/envwire/health.py]}}
           livenessProbe: {grpc: null, exec: {command: [python3, /opt/envwire/health.py]}}
