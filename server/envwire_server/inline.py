@@ -39,7 +39,7 @@ class InlineWorker:
         """The reply, and the exception behind it where it is an error."""
         with randomness.preserved(self._twisters):
             reply = self._drive(self._stepper.answer(call))
-            self._stepper.cache.drop_idle()
+            self._stepper.drop_idle()
             for chore in self._stepper.chores():
                 self._drive(chore)
         cause, self._cause = self._cause, None

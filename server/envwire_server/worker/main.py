@@ -193,7 +193,7 @@ class Worker:
         self._outbox.ring()
 
     def _sweep(self, stepper: Stepper) -> None:
-        stepper.cache.drop_idle()
+        stepper.drop_idle()
         if counts := stepper.take_counts():
             self._outbox.add(link.COUNTS, counts)
             self._outbox.ring()

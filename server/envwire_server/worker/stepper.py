@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Protocol
 
@@ -25,6 +26,7 @@ from envwire_server.worker.seal import Position, Sealer
 
 Answer = Callable[[Call], Coroutine[Any, Any, Draft]]
 
+_RECENT_SECONDS = 30.0
 _FORKED_CALLS_AT_ONCE = min(max(2 * (os.cpu_count() or 1), 8), 32)
 
 
@@ -49,10 +51,9 @@ class Runtime(Protocol):
 class Stepper:
     def __init__(self, assignment: Assignment, runtime: Runtime) -> None:
         self.cache = Cache(assignment.bounds)
-        recent_seals: dict[bytes, Position] = {}
-        self.served = {
-            entry.name: Served(entry, assignment, runtime, self.cache, recent_seals) for entry in assignment.entries
-        }
+        self._recent_seals = recent = dict[bytes, Position]()
+        self._next_forgetting = 0.0
+        self.served = {each.name: Served(each, assignment, runtime, self.cache, recent) for each in assignment.entries}
         self._sealers = {served.blueprint.fingerprint: served.sealer for served in self.served.values()}
 
     def answer(self, row: frames.Call) -> Coroutine[Any, Any, Draft]:
@@ -65,6 +66,12 @@ class Stepper:
 
     def seal(self, at: Position) -> bytes:
         return self._sealers[at.fingerprint].seal(at)
+
+    def drop_idle(self) -> None:
+        self.cache.drop_idle()
+        if time.monotonic() > self._next_forgetting:  # Those of cancelled calls never come back.
+            self._next_forgetting = time.monotonic() + _RECENT_SECONDS
+            self._recent_seals.clear()
 
     def take_counts(self) -> dict[str, dict[str, int]]:
         return {name: counts for name, served in self.served.items() if (counts := served.counts.take())}
