@@ -16,6 +16,8 @@ _OF_INFORM = ("recording", "replay")
 # These are meant for TextWorld's wrappers. They print the whole world, or hide the score.
 _OF_TEXTWORLD = ("tw", "print", "restrict")
 _WORD = re.compile(r"[a-z]+")
+_TOKEN = re.compile(r'[.,"]|[^.," ]+')
+_MOST_TOKENS = 15  # Games made with Inform 6 may claim room for 64. More than these overwrite their memory.
 
 # Instructions, by their place in Frotz's tables of handlers. Each `FrotzEnv` has a copy of the library to itself.
 _NOTHING, _QUIT = ("op0_opcodes", 0x04), ("op0_opcodes", 0x0A)
@@ -72,6 +74,7 @@ class Guard:
         self._letters = 6 if story.version <= 3 else 9  # A game reads no more of a word.
         forbidden = _OUTSIDE_THE_STORY + _OF_INFORM * (story.version >= 5) + _OF_TEXTWORLD * is_textworld
         self._forbidden = {word[: self._letters] for word in forbidden}
+        self._counts_tokens = story.version >= 5 and not is_textworld
         # Whatever word or menu leads to one of these, the game halts. Jericho itself would run on past a quit.
         for opcode in (_QUIT, _RESTORE_UNDO, _INPUT_STREAM, *_SAVE, *_RESTORE):
             self._handler(opcode).value = self._handler(_ILLEGAL).value
@@ -82,6 +85,8 @@ class Guard:
             command = command[:1]
         elif len(command) > (room := self._room()):
             raise Refused(f"Nothing happens. A command has at most {room} characters.")
+        if self._counts_tokens and len(_TOKEN.findall(command)) > _MOST_TOKENS:
+            raise Refused(f"Nothing happens. A command has at most {_MOST_TOKENS} words and punctuation marks.")
         words = {word[: self._letters] for word in _WORD.findall(command.lower())}
         # A backslash speaks to Frotz itself, and a hash begins Infocom's debugging commands.
         if "\\" in command or "#" in command or words & self._forbidden:

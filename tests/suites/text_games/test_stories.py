@@ -132,6 +132,12 @@ def test_endurance(story, adapter):
         endurance.assert_episodes_leave_nothing(server, env, WALKTHROUGH)
 
 
+def test_a_line_of_many_words_is_refused_where_it_may_overflow(story, tmp_path):
+    with envwire.make(f"jericho/{shutil.copy(story, tmp_path / 'coin.z8')}", runtime="inline", rewards=False) as env:
+        fits, overflows = play(env, ["z." * 7 + "z", "z." * 8])
+    assert ("refused" in fits.info, "refused" in overflows.info) == (False, True)
+
+
 def test_a_story_without_a_score_is_played_only_on_request(story, tmp_path):
     unknown = shutil.copy(story, tmp_path / "coin.z8")
     with pytest.raises(InvalidRequest, match=r"cannot read the score.*rewards=false"):
