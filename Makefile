@@ -7,6 +7,13 @@ SUITES := $(patsubst tests/suites/%/requirements.txt,%,$(wildcard tests/suites/*
 NEW_PYTHON := .tools/python3.13
 PROTO := proto/envwire/v1/envwire.proto
 PROTO_OUT ?= client
+PROGRAMS := $(abspath .tools/programs)
+CONDA_PACKAGES := docker-compose grpcurl kubernetes-client
+DEBIAN_PACKAGES := bubblewrap chromium default-jre-headless docker.io haproxy iproute2 iptables nginx-light \
+	shellcheck slurm-client slurmctld slurmd protobuf-compiler protoc-gen-go protoc-gen-go-grpc golang-go \
+	golang-github-golang-protobuf-1-5-dev golang-google-grpc-dev golang-google-protobuf-dev
+
+export PATH := $(PATH):$(PROGRAMS)/bin
 
 .PHONY: run demo test test-integration test-slow soak sweep lint format proto lock install bench system-packages
 .PRECIOUS: .tools/suites/%/.installed
@@ -20,13 +27,13 @@ demo: .tools/suites/trl/.installed
 test: $(INSTALLED)
 	$(BIN)/pytest
 
-test-integration: test-slow $(SUITES:%=suite-%)
+test-integration: system-packages test-slow $(SUITES:%=suite-%)
 
-test-slow: $(INSTALLED) system-packages
+test-slow: $(INSTALLED)
 	$(BIN)/pytest -m integration $(ARGS)
 
 # A suite tests against one library, in a virtual environment of its own: their pins conflict.
-suite-%: .tools/suites/%/.installed system-packages
+suite-%: .tools/suites/%/.installed
 	.tools/suites/$*/bin/python -m pytest tests/suites/$* $(ARGS)
 
 soak: $(INSTALLED)
@@ -35,10 +42,15 @@ soak: $(INSTALLED)
 sweep: $(INSTALLED) $(foreach suite,gem minigrid textarena,.tools/suites/$(suite)/.installed)
 	$(BIN)/python -m tests.sweep $(ARGS)
 
-# Tests skip without these. They are installed only where that takes no password: as root, on Debian or Ubuntu.
+# Tests skip without these. Debian's are installed only as root, and only where that starts no service.
 system-packages:
-	@if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && ! { command -v bwrap && command -v dockerd; } >/dev/null; \
-	then apt-get update -qq && apt-get install -qq --yes --no-install-recommends bubblewrap docker.io; fi
+	@if [ "$$(id -u)" = 0 ] && [ ! -d /run/systemd/system ] && command -v apt-get >/dev/null && \
+		! dpkg --status $(DEBIAN_PACKAGES) >/dev/null 2>&1; \
+	then apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq --yes --no-install-recommends $(DEBIAN_PACKAGES); fi
+	@if command -v micromamba >/dev/null && [ "$$(cat $(PROGRAMS)/.installed 2>/dev/null)" != "$(CONDA_PACKAGES)" ]; \
+	then micromamba create --quiet --yes --prefix $(PROGRAMS) -c conda-forge $(CONDA_PACKAGES) && \
+		echo $(CONDA_PACKAGES) > $(PROGRAMS)/.installed; fi
 
 bench: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python -m benchmarks --peers $(PEERS) $(ARGS)

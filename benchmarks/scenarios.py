@@ -9,8 +9,9 @@ from pathlib import Path
 
 from benchmarks import environments as envs
 from benchmarks.comparison import Metric, Reading, Row, Scenario, Target
-from benchmarks.drivers import batches, grading, history, parsing, sandbox, startup
+from benchmarks.drivers import batches, fleet, grading, history, parsing, sandbox, startup, training
 from benchmarks.drivers.episodes import Episodes
+from benchmarks.drivers.rollouts import Rollouts
 from benchmarks.systems import DM_ENV_RPC, ENVWIRE, MATH_VERIFY, OPENENV, OPENENV_PLAIN, System
 from benchmarks.systems.envwire import connect_blocking, connect_unary
 from benchmarks.trial import Serving, Trial
@@ -118,13 +119,20 @@ def _sync() -> Scenario:
     )
 
 
-def _gsm8k() -> Scenario:
-    method = "Labelled GSM8K solutions, each graded once: `score_many`, against `parse` and `verify` in a plain loop."
+_NO_GSM8K = f"$ENVWIRE_TEST_DATA/gsm8k must hold {grading.QUESTIONS} and {grading.SOLUTIONS}"
+
+
+def _gsm8k_folder() -> Path | None:
     data = os.environ.get("ENVWIRE_TEST_DATA", "")
     folder = Path(data, "gsm8k").absolute()
-    if not (data and all((folder / name).is_file() for name in (grading.QUESTIONS, grading.SOLUTIONS))):
-        reason = f"$ENVWIRE_TEST_DATA/gsm8k must hold {grading.QUESTIONS} and {grading.SOLUTIONS}"
-        return Scenario("gsm8k", method, [], skipped_because=reason)
+    is_whole = data and all((folder / name).is_file() for name in (grading.QUESTIONS, grading.SOLUTIONS))
+    return folder if is_whole else None
+
+
+def _gsm8k() -> Scenario:
+    method = "Labelled GSM8K solutions, each graded once: `score_many`, against `parse` and `verify` in a plain loop."
+    if not (folder := _gsm8k_folder()):
+        return Scenario("gsm8k", method, [], skipped_because=_NO_GSM8K)
     serving = Serving((f"huggingface/{folder / grading.QUESTIONS}",))
     ours = Trial("score_many", partial(grading.score_many, folder), serving)
     theirs = Trial("parse and verify", partial(grading.math_verify_loop, folder), None)
@@ -293,6 +301,60 @@ def _containers() -> Scenario:
     return Scenario("containers", method, rows)
 
 
+def _rollouts() -> Scenario:
+    echo, endless = _serving(envs.PureEcho), _serving(envs.Endless)
+    thinking = Trial("policy of 1 s", Rollouts(2048, think=1.0), echo)
+    return Scenario(
+        "rollouts",
+        "2,048 rollouts of 20 pure echo steps through `AgentExecutionEngine`, on the blocking client.",
+        [
+            Row("async policy", Trial("async policy", Rollouts(2048), echo), RATE, Target("≥", 5000)),
+            Row("plain function", Trial("plain function", Rollouts(2048, blocking=True), echo), RATE),
+            Row(thinking.name, thinking, Metric("of_ideal", "wall time over the ideal"), Target("≤", 1.1)),
+            Row("32 rollouts of 1,000 steps", Trial("deep rollouts", Rollouts(32, 1000), endless), CPU),
+        ],
+    )
+
+
+def _training() -> Scenario:
+    method = (
+        f"{training.RESPONSES:,} GSM8K responses through all of TRL's reward functions. Then token masks for "
+        "conversations with 200 characters each way, with a small vocabulary."
+    )
+    if not (folder := _gsm8k_folder()):
+        return Scenario("training", method, [], skipped_because=_NO_GSM8K)
+    bare, rewards = (
+        Trial(name, partial(drive, folder), Serving((f"huggingface/{folder / grading.QUESTIONS}",), only_for=name))
+        for name, drive in (("score_many", training.score_many), ("reward functions", training.reward_funcs))
+    )
+    few, many = (Trial(f"{turns} turns", partial(training.masking, turns), None) for turns in (10, 200))
+    turn = Metric(CPU.key, "CPU-µs a turn")
+    return Scenario(
+        "training",
+        method,
+        [
+            Row(rewards.name, rewards, SECONDS, Target("≤", 1.3), [Reading("bare score_many", ENVWIRE, bare, SECONDS)]),
+            Row(f"masking {many.name}", many, turn, Target("≤", 1.5), [Reading(few.name, ENVWIRE, few, turn)]),
+        ],
+    )
+
+
+def _fleet() -> Scenario:
+    one, eight = (
+        Trial(name, partial(fleet.rate, count), None) for name, count in (("1 replica", 1), ("8 replicas", 8))
+    )
+    joining = Trial("a fourth replica gets its share", partial(fleet.join, 4), None)
+    return Scenario(
+        "fleet",
+        f"Replicas of one worker, whose steps block for 20 ms, with {fleet.EPISODES_A_REPLICA} episodes each. "
+        f"A replica that joins a DNS name has its share once it takes {fleet.FAIR_SHARE:.0%} of an even one.",
+        [
+            Row(eight.name, eight, RATE, Target("≥", 7), [Reading(one.name, ENVWIRE, one, RATE)]),
+            Row(joining.name, joining, SECONDS, Target("≤", 60)),
+        ],
+    )
+
+
 SCENARIOS = {
     scenario.name: scenario
     for scenario in (
@@ -313,5 +375,8 @@ SCENARIOS = {
         _tools(),
         _sandbox(),
         _containers(),
+        _rollouts(),
+        _training(),
+        _fleet(),
     )
 }

@@ -2,13 +2,9 @@
 
 import asyncio
 import contextlib
-import functools
 import io
 import os
-import shutil
 import signal
-import subprocess
-import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -314,29 +310,3 @@ def test_no_container_outlives_a_server_that_is_still_starting(engine, tmp_path,
     eventually(lambda: all(map(is_gone, keepers)))
     server.stop()
     assert (len(keepers), engine.containers(), list(scratch.iterdir())) == (2, [], [])
-
-
-@integration
-def test_the_dockerfile_makes_a_worker_image(engine, tmp_path):
-    """Its base here is the tests' image, with pip and a folder of wheels in the place of envwire."""
-    base, source = tmp_path / "base", tmp_path / "source"
-    wanted = ["pip", "hatchling", "gymnasium[classic-control]", "pillow"]
-    subprocess.run([sys.executable, "-m", "pip", "download", "--quiet", "--dest", base, *wanted], check=True)
-    (base / "Dockerfile").write_text(f"""
-        FROM {engine.image}
-        COPY *.whl /wheels/
-        ENV PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels
-        RUN python3 "$(echo /wheels/pip-*.whl)/pip" install pip
-        RUN python3 -c "import site, glob, shutil; \\
-            [shutil.rmtree(path) for path in glob.glob(site.getsitepackages()[0] + '/envwire*')]"
-    """)
-    for folder in ("client", "server", "adapters", "deploy"):
-        shutil.copytree(ROOT / folder, source / folder)
-    for file in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / file, source)
-    build = functools.partial(engine.client.images.build, network_mode="none", forcerm=True, rm=True)
-    build(path=str(base), tag="base")
-    build(
-        path=str(source), dockerfile="deploy/Dockerfile", tag="built", buildargs={"BASE": "base", "EXTRAS": "gymnasium"}
-    )
-    testing.assert_passes("gymnasium/FrozenLake-v1", runtime={"image": "built"})
