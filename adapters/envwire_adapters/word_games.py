@@ -2,17 +2,16 @@
 
 import contextlib
 import importlib
-import inspect
 import random
 import re
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import nltk
 
-from envwire import EnvwireError, InvalidRequest, hints
+from envwire import EnvwireError, InvalidRequest
 
 LONGEST_ACTION = 8000
 """Games read this many characters from a reply's end. Their patterns are not linear, and they echo what they read."""
@@ -44,16 +43,6 @@ def no_downloads() -> contextlib.AbstractContextManager[None]:
 def game_class(entry_point: str) -> Any:
     module, _, name = entry_point.partition(":")
     return getattr(importlib.import_module(module), name)
-
-
-def check_options(game: Any, options: Mapping[str, Any], own: tuple[str, ...] = ()) -> None:
-    """Refuse what the game's constructor would ignore or misread: to it, "false" is true."""
-    parameters = {name: each for name, each in inspect.signature(game).parameters.items() if name != "_"}
-    for name, value in options.items():
-        if name not in parameters:
-            raise hints.unknown("option", name, [*parameters, *own])
-        if isinstance(value, str) and isinstance(default := parameters[name].default, int | float):
-            raise InvalidRequest(f"option {name!r} must be of type {type(default).__name__}, not the text {value!r}")
 
 
 @contextlib.contextmanager

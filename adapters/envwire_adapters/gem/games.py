@@ -3,13 +3,14 @@
 import contextlib
 import random
 import re
+from functools import partial
 from importlib import metadata
 from typing import Any
 
 from gem.utils import seeding
 
 from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep
-from envwire_adapters import word_games
+from envwire_adapters import plugins, word_games
 
 _BOXED = re.compile(r"\\boxed\{\[?([^]}]*)")
 _SAMPLES = 16
@@ -24,12 +25,12 @@ class GemGame(LiveEnvironment):
 
     def __init__(self, spec: Any, /, **options: Any) -> None:
         self._id, self._entry_point, self._options = spec.id, spec.entry_point, options
-        self._arguments = spec.kwargs | options
+        self._registered, self._arguments = spec.kwargs, spec.kwargs | options
 
     def setup(self) -> None:
         with word_games.trying_out(self._id):
             self._class = word_games.game_class(self._entry_point)
-            word_games.check_options(self._class, self._options)
+            plugins.check_options(partial(self._class, **self._registered), self._options)
             self._examples = _examples(*self._start(seed=0))
 
     def identity(self) -> object:

@@ -80,7 +80,7 @@ class Local(BaseOpenEnv):
 
 class PlainLocal(Local):
     def setup(self) -> None:
-        plugins.check_options(self._kind, self._options)
+        plugins.check_options(self._kind, self._options, OPTIONS)
         self.inspect_class()
 
     def reset(self, task: int, seed: int) -> TimeStep[None]:
@@ -103,7 +103,7 @@ class AsyncLocal(Local, AsyncOpenEnv):
     _resources: contextlib.AsyncExitStack | None = None
 
     async def setup(self) -> None:
-        plugins.check_options(self._kind, self._options)
+        plugins.check_options(self._kind, self._options, OPTIONS)
         listing = None
         if issubclass(self._kind, env_server.MCPEnvironment):
             with contextlib.closing(self._kind(**self._options)) as env:

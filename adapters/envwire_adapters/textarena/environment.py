@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -18,7 +19,7 @@ from envwire import (
     SignalBundle,
     TimeStep,
 )
-from envwire_adapters import word_games
+from envwire_adapters import plugins, word_games
 from envwire_adapters.grading import without_reasoning
 from envwire_adapters.textarena import faults
 from envwire_adapters.textarena.opponents import MOVE, find_opponent
@@ -67,7 +68,7 @@ class TextArenaGame(LiveEnvironment):
         self._wrappers, self._arguments, self._template = spec.default_wrappers or (), spec.kwargs | self._options, None
         with word_games.trying_out(self._id):
             self._class = word_games.game_class(spec.entry_point)
-            word_games.check_options(self._class, self._options, _OWN_OPTIONS)
+            plugins.check_options(partial(self._class, **spec.kwargs), self._options, _OWN_OPTIONS)
             if self._name in _LOAD_WORD_LISTS:
                 self._template = self._class(**self._arguments)
             trial = self._usual_game() if self._players is None else self._start(self._players, seed=0)

@@ -9,7 +9,7 @@ from typing import Any
 import textarena
 
 from envwire import EnvironmentFailed, InvalidRequest
-from envwire_adapters import python
+from envwire_adapters import plugins
 
 Opponent = Callable[[Any, str], str]
 """Also gets the game, which only the built-in one looks at."""
@@ -64,7 +64,7 @@ def find_opponent(name: str, game: str) -> Opponent:
         return lambda env, view: random.choice(LEGAL_MOVES[game](env))
     if ":" not in name:
         raise InvalidRequest(f"option 'opponent' is 'random' or a function, as in 'my_module:play'; not {name!r}")
-    return partial(_ask, python.find(name))
+    return partial(_ask, plugins.load_attribute(name))
 
 
 def _ask(play: Callable[..., object], game: Any, view: str) -> str:

@@ -66,8 +66,7 @@ class TasksetEnvironment(RolloutEnvironment):
 
     def identity(self) -> object:
         tasks = hashlib.sha256("".join(task.hash for task in self._tasks).encode()).hexdigest()
-        options = [plugins.telling(self._options), self._env_options, self._tool_format]
-        return [self._module.__name__, tasks, options]
+        return [self._module.__name__, tasks, plugins.telling([self._options, self._env_options]), self._tool_format]
 
     async def play(self, task: int) -> TimeStep[None]:
         env, chosen = self._env, self._tasks[task]

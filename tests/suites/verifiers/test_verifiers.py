@@ -110,7 +110,7 @@ def test_states_move_only_between_equal_tasks():
         (REVERSAL, {"wrds": []}, "taskset.wrds: Extra inputs"),
         (REVERSAL, {"words": []}, "has no tasks"),
         (REVERSAL, {"branching": "copy"}, "cannot be copied"),
-        ("verifiers/owner/not-installed", {}, "No module named 'not_installed'; install it"),
+        ("verifiers/owner/not-installed", {}, "no module 'not_installed'"),
         ("verifiers/json", {}, "exports no Taskset"),
         ("verifiers/tests.suites.verifiers_legacy.environments", {}, "verifiers==0.3.1"),
     ],
