@@ -6,7 +6,7 @@ import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from aviary import core as aviary
@@ -17,6 +17,7 @@ from envwire_adapters import chat, plugins, schemas
 from envwire_adapters.toolbox.turn import settled
 
 _UNREADABLE = "INVALID"  # The name that aviary itself gives to such a call.
+_ANSWERED = "Error: not run, as only the first answer counts"
 
 
 class AviaryEnvironment(LiveEnvironment):
@@ -54,11 +55,13 @@ class AviaryEnvironment(LiveEnvironment):
 
     async def step(self, action: Action) -> TimeStep[None]:
         reply = chat.Reply(action, self._offered, self._tool_format)
-        for tool in getattr(self._env, "tools", ()):
+        tools = getattr(self._env, "tools", ())
+        for tool in tools:
             if not isinstance(tool._tool_fn, _OnThisThread):
                 tool._tool_fn = _OnThisThread(_guarded(tool._tool_fn))
+        calls, refusals = _one_answer_only(reply.calls, tools)
         try:
-            messages, reward, done, truncated = await self._env.step(_write_reply(reply))
+            messages, reward, done, truncated = await self._env.step(_write_reply(reply.text, calls))
         except Exception:
             # Aviary checks no arguments, and lets a tool's exception out. Only its schema can say who is at fault.
             if not any(problems := list(map(self._problem_with, reply.calls))):
@@ -68,7 +71,7 @@ class AviaryEnvironment(LiveEnvironment):
             return TimeStep(reply.observation(answers))
         kind = RewardType.OUTCOME if done else RewardType.STEP
         return TimeStep(
-            reply.observation(map(_read_message, messages)),
+            reply.observation([*map(_read_message, messages), *refusals]),
             rewards=SignalBundle([Signal("reward", kind, reward)]),
             terminated=done,
             truncated=truncated,
@@ -104,23 +107,35 @@ class _OnThisThread:
         return await settled(self.__wrapped__(**arguments))
 
 
-def _guarded(function: Any) -> Any:
+def _is_gsm8ks(function: Any, name: str) -> bool:
     """By the function and not by the id, as other people's datasets use aviary's calculator too."""
-    if getattr(function, "__module__", None) == "aviary.envs.gsm8k.env" and function.__name__ == "calculator":
+    return getattr(function, "__module__", None) == "aviary.envs.gsm8k.env" and function.__name__ == name
+
+
+def _guarded(function: Any) -> Any:
+    if _is_gsm8ks(function, "calculator"):
         from envwire_adapters.aviary.gsm8k import BoundedCalculator
 
         return BoundedCalculator(function)
     return function
 
 
-def _write_reply(reply: chat.Reply) -> Any:
-    if not reply.calls:
-        return aviary.Message(role="assistant", content=reply.text)
-    calls = [
+def _one_answer_only(calls: list[ToolCall], tools: Iterable[Any]) -> tuple[list[ToolCall], list[Message]]:
+    """The calls to run, and results for the rest. The library pays for each guess of a turn, and for each repeat."""
+    names = {tool.info.name for tool in tools if _is_gsm8ks(tool._tool_fn, "submit_answer")}
+    later = [number for number, call in enumerate(calls) if call.name in names and call.error is None][1:]
+    refusals = [chat.tool_message(calls[number], _ANSWERED, is_error=True) for number in later]
+    return [call for number, call in enumerate(calls) if number not in later], refusals
+
+
+def _write_reply(text: str, calls: list[ToolCall]) -> Any:
+    if not calls:
+        return aviary.Message(role="assistant", content=text)
+    asked = [
         {"id": call.id, "function": {"name": _UNREADABLE if call.error else call.name, "arguments": call.arguments}}
-        for call in reply.calls
+        for call in calls
     ]
-    return aviary.ToolRequestMessage(content=reply.text or None, tool_calls=calls)
+    return aviary.ToolRequestMessage(content=text or None, tool_calls=asked)
 
 
 def _read_message(message: Any) -> Message:

@@ -28,8 +28,8 @@ class Gsm8k(AviaryEnvironment):
     async def step(self, action: Action) -> TimeStep[None]:
         result = await super().step(action)
         if result.terminated and isinstance(result.observation, Observation):
-            verdicts = {one.content for one in result.observation.tool_results if one.name == "submit_answer"}
-            result.success = verdicts == {"True"}
+            said = ((one.name, one.content) for one in result.observation.tool_results)
+            result.success = ("submit_answer", "True") in said
         return result
 
     def reference(self, task: int, seed: int) -> Sequence[Action]:

@@ -92,13 +92,13 @@ def test_a_call_in_text_is_answered_by_the_user(gsm8k):
     assert seen.messages[-1] == {"role": "user", "content": "<tool_response>\n42\n</tool_response>"}
 
 
-def test_success_needs_every_submission_right(gsm8k):
-    state, right, wrong = gsm8k.reset(), ("submit_answer", {"answer": "2002"}), ("submit_answer", {"answer": "1"})
-    assert [gsm8k.step(state, calls(*some)).success for some in ([right], [wrong], [wrong, right])] == [
-        True,
-        False,
-        False,
-    ]
+@pytest.mark.parametrize("guesses", [["2002"], ["1"], ["1", "2002"], ["2002", "1"], ["2002"] * 64])
+def test_only_a_turns_first_answer_counts(gsm8k, guesses):
+    result = gsm8k.step(gsm8k.reset(), calls(*(("submit_answer", {"answer": guess}) for guess in guesses)))
+    is_right = guesses[0] == "2002"
+    assert (result.rewards.total, result.success, result.terminated) == (is_right, is_right, True)
+    refused = [one.is_error for one in result.next_state.observation.tool_results]
+    assert refused == [False] + [True] * len(guesses[1:])
 
 
 def test_every_call_past_the_limit_gets_a_refusal(gsm8k):
@@ -138,7 +138,7 @@ def test_wrong_arguments_are_a_result_and_a_crash_is_an_error(tables):
         ("aviary/gsm8k", {}, "missing a required argument: 'split'"),
         ("aviary/gsm8k", {"splt": "test"}, "Did you mean 'split'"),
         ("aviary/json:loads", {}, "must be a subclass"),
-        ("aviary/nowhere:Env", {}, "No module named 'nowhere'; install it"),
+        ("aviary/nowhere:Env", {}, "no module 'nowhere'"),
     ],
 )
 def test_bad_ids_and_options_name_their_fix(id, options, message):
