@@ -48,11 +48,13 @@ class ResourcesServer(LiveEnvironment):
         tool_format: str = "auto",
         branching: Any = "replay",
         deterministic: bool = False,
+        stateless: bool = False,
     ) -> None:
         if branching not in ("replay", "none"):
             raise InvalidRequest("a server's session cannot be copied, so `branching` is 'replay' or 'none'")
         self._url, self._headers, self._path, self._tool_format = url, headers, tasks, chat.checked_format(tool_format)
         self.max_steps, self.branching, self.deterministic = max_steps, branching, deterministic
+        self._stateless = stateless
         self._cookies: dict[str, str] = {}
         self._output: list[Item] = []
         self._steps, self._wants_closing = 0, False
@@ -60,11 +62,15 @@ class ResourcesServer(LiveEnvironment):
     async def setup(self) -> None:
         self._lines = _read_tasks(self._path)
         self._service, self._owner = Service(_SERVER, self._url, self._headers), self
-        probed = await self._service.send("GET", "/verify")
-        self._has_steps = probed.status != _ONLY_POST
-        self._lifeline = Lifeline(self._url, is_direct=probed.software == "uvicorn")
+        self._has_steps = (await self._service.send("GET", "/verify")).status != _ONLY_POST
         if self._has_steps and (await self._service.send("GET", "/step")).status != _ONLY_POST:
             raise InvalidRequest("that server has neither /verify nor /step; check the URL and the `headers`")
+        self._lifeline = Lifeline(self._url)
+        if not (self._stateless or await self._lifeline.reaches_the_server()):
+            raise InvalidRequest(
+                "that server is behind a proxy or TLS, where a restart would empty its sessions unnoticed. Give its "
+                "own http:// address or a TCP tunnel's, or set stateless=true if it keeps nothing between requests"
+            )
         self.num_tasks = len(self._lines)
         if self._has_steps:
             self.max_steps, self.signals = self.max_steps or _GYMNASIUM_STEPS, ("reward",)
@@ -73,7 +79,7 @@ class ResourcesServer(LiveEnvironment):
         return [hashlib.sha256(b"\n".join(self._lines)).hexdigest(), self._has_steps, self.max_steps, self._tool_format]
 
     async def reset(self, task: int, seed: int) -> TimeStep[None]:
-        self._server_is_gone = await self._lifeline.watch()
+        self._server_is_gone = None if self._stateless else await self._lifeline.watch()
         self._row = json.loads(self._lines[task])
         request = self._row["responses_create_params"]
         functions = (tool for tool in request.get("tools") or () if tool["type"] == "function")
@@ -86,8 +92,6 @@ class ResourcesServer(LiveEnvironment):
         return TimeStep(chat.observation(messages, self._offered))
 
     async def step(self, action: Action) -> TimeStep[None]:
-        if self._server_is_gone():  # The SDK tries again, and the episode is then replayed and checked.
-            raise Unavailable(f"{_SERVER} has stopped since this episode began")
         reply = chat.Reply(action, self._offered, self._tool_format)
         self._steps += 1
         return await (self._step_game if self._has_steps else self._step_to_verdict)(reply)
@@ -145,6 +149,8 @@ class ResourcesServer(LiveEnvironment):
 
     async def _post(self, path: str, body: object) -> Reply:
         reply = await self._service.send("POST", path, body, cookies=self._cookies)
+        if self._server_is_gone and self._server_is_gone():  # The SDK tries again, with a replay that is checked.
+            raise Unavailable(f"{_SERVER} has stopped since this episode began")
         self._cookies |= reply.cookies
         return reply
 

@@ -1,4 +1,4 @@
-"""Serves some of NeMo Gym's own resources servers on the port that it is given, each under its name."""
+"""Serves some of NeMo Gym's own resources servers on the port that its arguments end with, each under its name."""
 
 import importlib
 import sys
@@ -35,4 +35,4 @@ if __name__ == "__main__":
     root = FastAPI()
     for name in NAMES:
         root.mount(f"/{name}", app_of(name))
-    uvicorn.run(root, port=int(sys.argv[1]), log_level="critical")
+    uvicorn.run(root, port=int(sys.argv[-1].rpartition(":")[2]), log_level="critical")

@@ -24,6 +24,9 @@ ANSWERS = {
 
 
 class Handler(BaseHTTPRequestHandler):
+    def version_string(self):
+        return "uvicorn"  # As a proxy that passes the header on.
+
     def do_GET(self):
         self.answer(405, "")
 
@@ -48,7 +51,7 @@ def url():
 
 
 @pytest.fixture
-def env(url, tmp_path):
+def tasks(tmp_path):
     picture = {"type": "input_image", "image_url": "data:image/png;base64,ZGllcw=="}
     request = {
         "instructions": "Be brief.",
@@ -60,8 +63,18 @@ def env(url, tmp_path):
         "tools": [{"type": "function", "name": "crash", "parameters": None}],
     }
     (tasks := tmp_path / "tasks.jsonl").write_text(json.dumps({"responses_create_params": request}))
-    with envwire.make("nemo_gym/failing", runtime="inline", url=url, tasks=str(tasks)) as env:
+    return str(tasks)
+
+
+@pytest.fixture
+def env(url, tasks):
+    with envwire.make("nemo_gym/failing", runtime="inline", url=url, tasks=tasks, stateless=True) as env:
         yield env
+
+
+def test_a_server_whose_restart_would_go_unnoticed_is_refused(url, tasks):
+    with pytest.raises(InvalidRequest, match="behind a proxy or TLS"):
+        envwire.make("nemo_gym/failing", runtime="inline", url=url, tasks=tasks)
 
 
 def test_a_tasks_earlier_calls_and_pictures_are_shown(env):
