@@ -24,7 +24,9 @@ from envwire_adapters.verifiers.rollout import RolloutEnvironment, signal
 
 _SUMS = (vf.Rubric.score_rollout, vf.RubricGroup.score_rollout, EnvGroupRubric.score_rollout)
 _TOTAL = "reward"
-_scores = ContextVar[list[Signal | Exception]]("scores")
+_Scores = list[Signal | Exception]
+_scores = ContextVar[_Scores]("scores")
+"""What the running episode's reward functions gave. An environment may also consult its rubric between turns."""
 
 
 class LegacyEnvironment(RolloutEnvironment):
@@ -64,25 +66,24 @@ class LegacyEnvironment(RolloutEnvironment):
         return [self._module.__name__, rows.hexdigest(), plugins.telling(self._options), self._tool_format]
 
     async def play(self, task: int) -> TimeStep[None]:
-        state = await self._env.rollout(self._rows[task], _Policy(self), "policy", {})
+        scores: _Scores = []
+        _scores.set(scores)
+        state = await self._env.rollout(self._rows[task], _Policy(self, scores), "policy", {})
         try:
             error = state.get("error")
             # An environment's `stop_errors` may end an episode at the policy's bad call.
             if error and (not isinstance(error, vf.ToolError) or isinstance(error.__cause__, vf.InfraError)):
                 raise error
-            signals = await self._score(state)
+            signals = await self._score(state, scores)
         finally:
             await self._env.rubric.cleanup(state)
         cut, info = bool(state["is_truncated"]), {"stop_condition": state.get("stop_condition")}
         return TimeStep("", rewards=SignalBundle(signals), terminated=not cut, truncated=cut, info=info)
 
-    async def _score(self, state: Any) -> list[Signal]:
-        scores: list[Any] = []
-        _scores.set(scores)
+    async def _score(self, state: Any, recorded: _Scores) -> list[Signal]:
+        _take(recorded)
         await self._env.rubric.score_rollout(state)
-        for score in scores:
-            if isinstance(score, Exception):
-                raise score
+        scores = _take(recorded)
         if self._is_a_sum:
             return scores
         return [signal(_TOTAL, state["reward"], 1.0), *(signal(score.name, score.reward, 0.0) for score in scores)]
@@ -92,16 +93,18 @@ class LegacyEnvironment(RolloutEnvironment):
 class _Policy:
     """Stands where the client of a model would."""
 
-    def __init__(self, episode: RolloutEnvironment) -> None:
-        self._episode = episode
+    def __init__(self, episode: RolloutEnvironment, scores: _Scores) -> None:
+        self._episode, self._scores = episode, scores
         self._asked: list[Any] | None = None
 
     async def get_response(self, prompt: list[Any], tools: list[Any] | None, **_: Any) -> Any:
+        _take(self._scores)
         seen = 0 if self._asked is None else len(self._asked) + 1
         if self._asked is not None and (prompt[: seen - 1] != self._asked or len(prompt) < seen):
             raise EnvironmentFailed("the environment rewrites its conversation, and an episode's can only grow")
         self._asked = list(prompt)
         reply = await self._episode.ask(prompt[seen:], _read_tools(tools))
+        _scores.set(self._scores)  # This is another call's task.
         calls = [ToolCall(id=call.id, name=call.name, arguments=chat.arguments_json(call)) for call in reply.calls]
         finish = "tool_calls" if calls else "stop"
         message = ResponseMessage(
@@ -124,6 +127,8 @@ def _load(load_environment: Callable[..., Any], options: dict[str, Any]) -> Any:
     members = [env]
     for member in members:
         member.timeout_seconds = None  # It would count the policy's time, and score what it cut off.
+        if isinstance(member, vf.ToolEnv):  # It would show a tool's outage to the policy, and score the episode.
+            member.stop_errors = [*member.stop_errors, vf.InfraError]
         members += member.envs if isinstance(member, vf.EnvGroup) else []
     return env
 
@@ -146,6 +151,10 @@ def _record_scores(rubrics: list[Any], taken: list[str]) -> list[str]:
             name = function.__name__
             if rubric._is_group_func(function):
                 raise InvalidRequest(f"its reward {name!r} compares a group of rollouts, and an episode has only one")
+            if getattr(function, "__qualname__", None) == "MathRubric.correct_answer":
+                from envwire_adapters.verifiers import math_rubric  # SymPy is slow to import.
+
+                function = math_rubric.correct_answer_of(function.__self__)
             uses[name] += 1
             names.append(name if uses[name] == 1 else f"{name}_{uses[name]}")
             recording.append(_recording(function, names[-1], weight))
@@ -166,6 +175,16 @@ def _recording(function: Any, name: str, weight: float) -> Callable[..., Any]:
 
     record.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
     return record
+
+
+def _take(scores: _Scores) -> list[Signal]:
+    """Empties the list, or raises the first exception in it."""
+    signals = []
+    while scores:
+        if isinstance(score := scores.pop(0), Exception):
+            raise score
+        signals.append(score)
+    return signals
 
 
 def _read_tools(tools: list[Any] | None) -> tuple[Tool, ...]:

@@ -58,6 +58,8 @@ def guessing():
 
 def flip(word: str) -> str:
     """Reverse a word."""
+    if word == "outage":
+        raise vf.SandboxError("the mirror is down")
     return word[::-1]
 
 
@@ -101,6 +103,25 @@ def ranking():
         return list(range(len(completions)))
 
     return reversal(vf.Rubric(funcs=[rank]))
+
+
+class Coach(vf.MultiTurnEnv):
+    async def env_response(self, messages, state):
+        await self.rubric.score_rollout(attempt := vf.State(state, completion=messages))
+        return [vf.UserMessage(content=f"That earns {attempt['reward']}.")]
+
+
+def coach():
+    def number(completion):
+        return float(completion[-1]["content"])
+
+    return Coach(dataset=words(), max_turns=2, rubric=vf.Rubric(funcs=[number]))
+
+
+def mathematics():
+    rubric = vf.MathRubric(timeout_seconds=3)
+    rubric.executor.shutdown()  # As after its process was killed.
+    return vf.SingleTurnEnv(dataset=Dataset.from_list([{"question": "Halve 1.", "answer": "1/2"}]), rubric=rubric)
 
 
 class Forgetful(Guessing):

@@ -128,6 +128,26 @@ def test_an_outage_is_an_error_and_a_bad_call_that_stops_the_episode_is_not(clie
     assert (result.terminated, result.info) == (True, {"stop_condition": "has_error"})
 
 
+def test_a_tools_outage_is_an_error():
+    with inline("tools") as env, pytest.raises(EnvironmentFailed):
+        env.step(env.reset(), calls(("flip", {"word": "outage"})))
+
+
+def test_a_rubric_that_is_consulted_between_turns_scores_and_fails_as_at_the_end():
+    with inline("coach") as env:
+        state = env.step(first := env.reset(), "3").next_state
+        assert state.observation.text == "That earns 3.0."
+        assert env.step(state, "5").rewards.total == 5
+        with pytest.raises(EnvironmentFailed, match="ValueError"):
+            env.step(first, "three")
+
+
+def test_the_rubric_for_mathematics_needs_no_process_pool_and_no_clock():
+    with inline("mathematics") as env:
+        totals = [env.score(0, rf"\boxed{{{answer}}}").total for answer in ("0.5", "2", "9^{9^{9^9}}", r"\frac12")]
+    assert totals == [1, 0, 0, 1]
+
+
 def test_a_task_set_is_sent_to_the_newer_release():
     with pytest.raises(InvalidRequest, match=r"verifiers>=0\.4"):
         envwire.make("verifiers/tests.suites.verifiers.reversal", runtime="inline")
