@@ -19,6 +19,7 @@ from envwire_server.pool.builds import cached
 _OWN_REQUIREMENT = re.compile(r"envwire\s*(?:\[(?P<extras>[^]]*)])?\s*(?:[^\w.-].*)?", re.IGNORECASE)
 # A package that depends on envwire must not bring whatever has that name in the index.
 _NEVER_ENVWIRE = "envwire ; python_version < '0'"
+_MAY_BE_RELATIVE = re.compile(r"^[.-]|/|\.(whl|zip|tar)\b")
 _SHOWN_CHARACTERS = 2000
 
 
@@ -64,7 +65,7 @@ def _virtual_environment(python: str, requirements: list[str], folder: Path) -> 
         install = ("pip", "install", "--compile-bytecode", "--python", str(place), "--overrides", str(overrides))
         _uv(folder, *install, "--requirements", "-", given="\n".join(requirements))
 
-    names_a_path = any("/" in line or line.startswith((".", "-")) for line in requirements)
+    names_a_path = any(map(_MAY_BE_RELATIVE.search, requirements))
     return cached("environments", [python, requirements, names_a_path and str(folder)], build)
 
 
