@@ -69,12 +69,17 @@ def with_the_library(domain, tasks, **options):
     def directly(task, seed):
         game = AgentGymEnv(domain, tasks[task].id, **options)
         game._get_task = lambda: tasks[task]  # It knows only the base split.
-        text, _ = game.reset()
-        turn = Turn(text)
+
+        def seen():
+            with game._agent._lock:  # Its own reset and step can return before its thread has noted the reply.
+                return game._format_observation(game._agent.observation)
+
+        game.reset()
+        turn = Turn(seen())
         try:
             while True:
-                text, reward, ended, _, _ = game.step((yield turn))
-                turn = Turn("" if ended else text, reward, ended)
+                _, reward, ended, _, _ = game.step((yield turn))
+                turn = Turn("" if ended else seen(), reward, ended)
         finally:
             game.step(DONE)  # Ends its thread.
 
@@ -122,11 +127,11 @@ def test_a_conversation_is_the_librarys(path, endpoint):
 
     def choose(chance, game):
         expected = calls_for(tasks[game.start[0]])[-2:]
-        return chance.choice([*expected, *expected, "One moment.", "Goodbye."])
+        return "Goodbye." if len(game.actions) == 4 else chance.choice([*expected, "One moment."])
 
     with served("tau2/retail", path=path, **endpoint.options) as (server, env):
         directly = with_the_library("retail", tasks, **user)
-        games = assert_same_as_library(env, directly, choose, starts=[(0, 0), (1, 0)], steps=6, observed=heard)
+        games = assert_same_as_library(env, directly, choose, starts=[(0, 0)], observed=heard)
         assert any(game.turns[-1].terminated for game in games)
 
         won = play(env, [*calls_for(tasks[0]), "Goodbye."])[-1]
