@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,12 +18,13 @@ _REPLY_COLUMNS = ("ids", "steps", "hiddens", "texts", "rewards", "flags", "info_
 _SIZED_REPLY_COLUMNS = (2, 3, 4, 6, 7)
 
 
+@functools.cache
 def keep_freed_buffers() -> None:
     """Stop glibc from returning each large frame's memory to the kernel, to fault it in again for the next.
 
     Its thresholds for that rise to the largest block freed so far, up to 32 MiB: see mallopt(3).
     """
-    bytes(31 * limits.MIB)  # Its pages are never touched.
+    bytes(31 * limits.MIB)  # Mapped and never touched. A second one would be taken from the heap, and zeroed.
 
 
 def write_calls(calls: Sequence[Call], cancelled_ids: Sequence[int] = ()) -> bytes:
