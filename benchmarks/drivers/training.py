@@ -1,16 +1,16 @@
 """What the training layer adds: TRL's reward functions beside a bare `score_many`, and masking at two depths."""
 
+import json
 import time
 from pathlib import Path
 from typing import Any
 
 from benchmarks.drivers.batches import successes
-from benchmarks.drivers.grading import SOLUTIONS, _rows
+from benchmarks.drivers.grading import SOLUTIONS
 from benchmarks.systems.envwire import only_env
 from benchmarks.trial import Stage, Tally
 
 RESPONSES = 8192
-FEW_TURNS, MANY_TURNS = 10, 200
 _WARM_UP_RESPONSES = 256
 _CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -67,7 +67,7 @@ def masking(turns: int, stage: Stage) -> Tally:
 
 
 def _responses(folder: Path) -> list[tuple[int, str]]:
-    solutions = _rows(folder / SOLUTIONS)
+    solutions = map(json.loads, (folder / SOLUTIONS).read_bytes().splitlines())
     pairs = [(solution["task"], solution["response"]) for solution in solutions]
     return [pairs[row % len(pairs)] for row in range(RESPONSES)]
 

@@ -1,6 +1,9 @@
 """GRPO on GSM8K. With an address, it trains on that server's `gsm8k`, and otherwise starts a server of its own."""
 
+import os
 import sys
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 from trl import GRPOConfig, GRPOTrainer
 

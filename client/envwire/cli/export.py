@@ -5,10 +5,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from envwire.cli.arguments import CONNECT_SECONDS, add_options
-from envwire.client import Client
+from envwire.cli.opening import add_environment_flags, open_envs
 from envwire.errors import InvalidRequest
-from envwire.local import make
 
 _SUFFIXES = (".parquet", ".jsonl")
 
@@ -24,8 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tasks", type=int, metavar="N", help="only the first N tasks")
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="seeds for each task (default: 1)")
     parser.add_argument("--system", metavar="TEXT", help="a system prompt")
-    parser.add_argument("--address", metavar="HOST:PORT", help="read from this server, not from a private one")
-    add_options(parser)
+    add_environment_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -33,14 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     paths = [path for path in (arguments.out, arguments.held_out) if path]
     _check(paths)
-    if arguments.address and arguments.options:
-        raise InvalidRequest("a served environment has its options already; drop --option or --address")
-    if arguments.address:
-        env = Client(arguments.address, retry_seconds=CONNECT_SECONDS).env(arguments.id)
-    else:
-        env = make(arguments.id, **dict(arguments.options))
     settings = {"seeds": arguments.seeds, "system": arguments.system, "format": arguments.format}
-    with env:
+    with open_envs(arguments, [arguments.id]) as (env,):
         if arguments.held_out:
             tables = [*training.splits(env, arguments.tasks, held_out=arguments.held_out_share, **settings).values()]
         else:

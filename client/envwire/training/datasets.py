@@ -5,9 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import operator
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
 
 from envwire import hints
 from envwire.agents.loops import awaitable, run_blocking
@@ -15,8 +17,9 @@ from envwire.conversation import Message
 from envwire.env import AsyncEnv, Env
 from envwire.errors import EnvwireError, InvalidRequest
 from envwire.training.scoring import with_retries
-from envwire.training.tasks import Task
+from envwire.training.tasks import MESSAGE_KEY, Task
 from envwire.training.templates import text_only
+from envwire.training.vocabulary import defuse_usual_controls
 from envwire.transport.requests import Release, Reset
 
 if TYPE_CHECKING:
@@ -30,8 +33,8 @@ _LIVE_RESETS_AT_ONCE = 16  # Each holds an instance until it is released.
 
 
 def _trl_row(task: Task, prompt: list[Message], index: int) -> dict[str, Any]:
-    # TRL gives `rollout_func` the prompt and no other column. Chat templates ignore a message's further keys.
-    return {"prompt": [message | {"task": task.reference} for message in prompt], "task": task.reference}
+    # TRL gives `rollout_func` the prompt and no other column.
+    return {"prompt": [message | {MESSAGE_KEY: task.reference} for message in prompt], "task": task.reference}
 
 
 def _verl_row(task: Task, prompt: list[Message], index: int) -> dict[str, Any]:
@@ -81,23 +84,42 @@ def splits(
 ) -> DatasetDict:
     """`dataset` in two parts, `train` and `test`. The second has about the share `held_out`.
 
-    A hash of its text places each question, so one that is repeated, also in a data set of another size or seed, is
-    always on the same side. In a game with only a few openings for its many tasks, the task and seed decide.
+    A hash of its text places each question, so one that is repeated, also in a data set of another size, is always on
+    the same side. A task's other seeds go with its first, and one whose text is on the other side is left out.
     """
     if not 0 < held_out < 1:
         raise InvalidRequest(f"the held-out share must be between 0 and 1, not {held_out}")
     table = _table_maker(format)
     openings = _openings(env, tasks, seeds, system)
-    keys = [json.dumps([said["content"] for said in prompt if said["role"] != "system"]) for _, prompt in openings]
-    if env.spec.max_steps != 1 and len(set(keys)) <= min(_FEW_OPENINGS, len({task.task for task, _ in openings}) / 2):
-        keys = [f"{task.task} {task.seed}" for task, _ in openings]
+    questions = _questions(openings, is_game=env.spec.max_steps != 1)
+    firsts: dict[int, str] = {}
+    for (task, _), question in zip(openings, questions, strict=True):
+        firsts.setdefault(task.task, question)
+    sides = {question: _side(question, held_out) for question in (firsts.values() if len(firsts) > 1 else questions)}
     parts: dict[str, list[Opening]] = {"train": [], "test": []}
-    for key, opening in zip(keys, openings, strict=True):
-        place = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], "big") / 2**64
-        parts["test" if place < held_out else "train"].append(opening)
+    for (task, prompt), question in zip(openings, questions, strict=True):
+        side = sides[firsts[task.task] if len(firsts) > 1 else question]
+        if sides.setdefault(question, side) == side:
+            parts[side].append((task, prompt))
     if not all(parts.values()):
-        raise InvalidRequest(f"{len(set(keys))} distinct tasks are too few to hold out {held_out:g} of them; take more")
+        count = len(set(firsts.values()))
+        raise InvalidRequest(f"{count} distinct tasks are too few to hold out {held_out:g} of them; take more")
     return _library().DatasetDict({name: table(part) for name, part in parts.items()})
+
+
+def _questions(openings: list[Opening], *, is_game: bool) -> list[str]:
+    """What tells each task from the others: its text, or in a game that opens in only a few ways, its number."""
+    few = min(_FEW_OPENINGS, len({task.task for task, _ in openings}) / 2)
+    texts = [json.dumps([said["content"] for said in prompt if said["role"] != "system"]) for _, prompt in openings]
+    if len(set(texts)) <= few:  # The question may be in the system message.
+        whole = [json.dumps([said["content"] for said in prompt]) for _, prompt in openings]
+        texts = whole if len(set(whole)) > len(set(texts)) else texts
+    return [str(task.task) for task, _ in openings] if is_game and len(set(texts)) <= few else texts
+
+
+def _side(question: str, held_out: float) -> str:
+    place = int.from_bytes(hashlib.sha256(question.encode()).digest()[:8], "big") / 2**64
+    return "test" if place < held_out else "train"
 
 
 def _table_maker(format: str) -> Callable[[list[Opening]], Dataset]:
@@ -118,17 +140,33 @@ def _library() -> Any:
 
 def _openings(env: Env, numbers: int | Iterable[int] | None, seeds: int, system: str | None) -> list[Opening]:
     spec = env.spec
-    if numbers is None and spec.num_tasks is None:
-        raise InvalidRequest(f"any number is a task of {spec.name!r}; say how many you want, with tasks=N or --tasks N")
     numbers = spec.num_tasks if numbers is None else numbers
-    if isinstance(numbers, int) and numbers > (spec.num_tasks or numbers):
-        raise InvalidRequest(f"{spec.name!r} has only {spec.num_tasks} tasks, not {numbers}")
-    chosen = range(numbers) if isinstance(numbers, int) else map(operator.index, cast(Iterable[int], numbers))
-    tasks = [Task(spec.name, spec.fingerprint, number, seed) for number in chosen for seed in range(seeds)]
+    if numbers is None:
+        raise InvalidRequest(f"any number is a task of {spec.name!r}; say how many you want, with tasks=N or --tasks N")
+    if not isinstance(numbers, Iterable):
+        if numbers > (spec.num_tasks or numbers):
+            raise InvalidRequest(f"{spec.name!r} has only {spec.num_tasks} tasks, not {numbers}")
+        numbers = range(numbers)
+    name = _public_name(spec.name)
+    tasks = [Task(name, spec.fingerprint, operator.index(number), seed) for number in numbers for seed in range(seeds)]
     if not tasks:
         raise InvalidRequest("a data set needs at least one task and one seed")
     prompts = run_blocking(_prompts(awaitable(env), tasks))
     return [(task, replace(task, system=system).opening(prompt)) for task, prompt in zip(tasks, prompts, strict=True)]
+
+
+def _public_name(name: str) -> str:
+    """Data sets get shared, and an id may hold this machine's folders, or a URL or a command with a secret in it."""
+    adapter, _, rest = name.partition("/")
+    if re.search(r"://|[\s?=]", rest):
+        return adapter
+    return f"{adapter}/{PurePath(rest).name}" if rest.startswith(("/", "~", "..")) else name
+
+
+def _for_trainer(message: Message) -> Message:
+    """A trainer encodes a row itself. A system message instructs, and may mean the tokens that it spells."""
+    message = text_only(message)
+    return message if message["role"] == "system" else message | {"content": defuse_usual_controls(message["content"])}
 
 
 async def _prompts(env: AsyncEnv, tasks: Sequence[Task]) -> list[list[Message]]:
@@ -140,7 +178,7 @@ async def _prompts(env: AsyncEnv, tasks: Sequence[Task]) -> list[list[Message]]:
         for row, state in states.items():
             if isinstance(state, EnvwireError):
                 raise type(state)(f"task {tasks[row].task}: {state}")
-            prompts.append([*map(text_only, state.observation.messages)] or [{"role": "user", "content": ""}])
+            prompts.append([*map(_for_trainer, state.observation.messages)] or [{"role": "user", "content": ""}])
         if env.spec.branching != "pure":
             await env._runner.run([Release(env.spec, state) for state in states.values()])
     return prompts

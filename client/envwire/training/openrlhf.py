@@ -98,8 +98,12 @@ def _ranges(mask: Sequence[int]) -> list[tuple[int, int]]:
 
 def _response(query: str, prompt: str) -> str:
     """A query is the prompt and the response, decoded. Grading all of it would find answers in the prompt."""
-    for spelling in (prompt, unicodedata.normalize("NFC", prompt)):  # Qwen's tokenizers normalise.
-        if query.startswith(spelling):
-            opener = "<think>" if prompt.rstrip().endswith("<think>") else ""
-            return opener + _END_OF_TURN.sub("", query[len(spelling) :])
+    # Decoding may not give the prompt back: Qwen's tokenizers normalise, and SentencePiece moves white space.
+    for spelling in (prompt, unicodedata.normalize("NFC", prompt)):
+        visible = "".join(spelling.split())
+        found = list(itertools.islice(re.finditer(r"\S", query), len(visible)))
+        if "".join(letter[0] for letter in found) == visible:
+            response, space = query[found[-1].end() if found else 0 :], prompt[len(prompt.rstrip()) :]
+            response = re.sub(rf"\A ?{re.escape(space)}", "", response) if space else response
+            return ("<think>" if visible.endswith("<think>") else "") + _END_OF_TURN.sub("", response)
     raise InvalidRequest("the query does not begin with its prompt, which OpenRLHF may have cut; raise --data.max_len")

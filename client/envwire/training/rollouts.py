@@ -6,18 +6,19 @@ import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from envwire import errors
 from envwire.agents.chat import ToolAgent
 from envwire.agents.engine import AgentExecutionEngine
 from envwire.agents.policy import OutOfTokens, Policy, Reply
-from envwire.agents.trajectory import Failure, Start, Trajectory
+from envwire.agents.trajectory import Start, Trajectory
 from envwire.conversation import Message, Tool
+from envwire.env import AsyncEnv
 from envwire.errors import EnvwireError, InvalidRequest, Unavailable
 from envwire.training.masks import Sample, Transcript
 from envwire.training.scoring import ATTEMPTS, FAILURES, RETRIED, Score
 from envwire.training.source import EnvOrAddress, Source
 from envwire.training.tasks import Task
 from envwire.training.templates import ChatTemplate
+from envwire.transport.requests import Request
 
 Generate = Callable[[list[int], int], Awaitable[tuple[Sequence[int], Sequence[float] | None]]]
 """From a context and the most tokens to sample, to the sampled tokens and their logprobs."""
@@ -61,16 +62,32 @@ class Player:
             return error
         env = self._source.find(task)
         for _ in range(ATTEMPTS):
-            policy = _TokenPolicy(task, template, generate, room, one_sample)
-            engine = AgentExecutionEngine(env, policy, ToolAgent, {"format": None}, max_steps=self._max_steps)
+            policy, witness = _TokenPolicy(task, template, generate, room, one_sample), _Witness(env)
+            watched = AsyncEnv(witness, env.spec)
+            engine = AgentExecutionEngine(watched, policy, ToolAgent, {"format": None}, max_steps=self._max_steps)
             trajectory = await engine.rollout(Start(task.task, task.seed))
-            if trajectory.failure is None:
+            if (described := trajectory.failure) is None:
                 return policy.episode(trajectory, self._source.signals)
-            if not isinstance(failure := _error_of(trajectory.failure), FAILURES):
+            failure = policy.error or witness.error or EnvwireError(f"{described}\n{described.traceback}")
+            if not isinstance(failure, FAILURES):
                 raise failure
             if not isinstance(failure, RETRIED):
                 break
         return failure
+
+
+class _Witness:
+    """Passes calls on, and keeps the first error. A trajectory has only its description."""
+
+    def __init__(self, env: AsyncEnv) -> None:
+        self._env = env
+        self.error: EnvwireError | None = None
+
+    async def run(self, requests: Sequence[Request]) -> None:
+        await self._env.send(requests)
+        for request in requests:
+            if self.error is None and isinstance(request.outcome, EnvwireError):
+                self.error = request.outcome
 
 
 class _TokenPolicy(Policy):
@@ -82,8 +99,16 @@ class _TokenPolicy(Policy):
         self._transcript: Transcript | None = None
         self._seen = 0
         self._ran_out = False
+        self.error: Exception | None = None
 
     async def reply(self, messages: list[Message], tools: Sequence[Tool], max_tokens: int | None) -> Reply:
+        try:
+            return await self._reply(messages, tools)
+        except Exception as error:
+            self.error = error
+            raise
+
+    async def _reply(self, messages: list[Message], tools: Sequence[Tool]) -> Reply:
         if self._transcript is None:
             self._transcript = self._open(messages, tools)
         else:
@@ -117,11 +142,3 @@ class _TokenPolicy(Policy):
                 "raise its limit, as a prompt that is cut is another task"
             )
         return transcript
-
-
-def _error_of(failure: Failure) -> EnvwireError:
-    kind = getattr(errors, failure.kind, None)
-    if kind is None or failure.traceback:
-        return EnvwireError(f"{failure}\n{failure.traceback}")
-    error: EnvwireError = kind(failure.message)
-    return error

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 RETRIED = (EnvironmentFailed, StateLost)
 """Tried `ATTEMPTS` times here. The SDK has retried `Unavailable` by the time that it raises it."""
-FAILURES = (*RETRIED, Unavailable)
+FAILURES: tuple[type[EnvwireError], ...] = (*RETRIED, Unavailable)
 """What leaves one sample without a score. Any other error is a mistake in the set-up, and stops the training."""
 ATTEMPTS = 3
 

@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 import asyncio
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 from envwire.agents.loops import awaitable
 from envwire.client import Client
 from envwire.env import AsyncEnv, Env
 from envwire.errors import InvalidRequest
+from envwire.state import EnvironmentSpec
 from envwire.training.tasks import Task
 
-EnvOrAddress = Env | AsyncEnv | str
+EnvOrAddress = Env | AsyncEnv | str | Sequence[str]
 
 
 class Source:
     """One environment, or all those at an address. It pickles, and connects when it is first used."""
 
     def __init__(self, source: EnvOrAddress) -> None:
-        self._client = Client(source) if isinstance(source, str) else None
-        self._envs = [] if isinstance(source, str) else [awaitable(source)]
+        self._given = source
+        self._client = None if isinstance(source, Env | AsyncEnv) else Client(source)
+        self._envs = [awaitable(source)] if isinstance(source, Env | AsyncEnv) else []
+        self._listing: Future[list[EnvironmentSpec]] | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Source, (self._given,)
 
     async def connect(self) -> None:
         """Learn what is offered, if that is not known yet."""
         if self._client and not self._envs:
-            specs = await asyncio.to_thread(self._client.environments)
-            self._envs = [awaitable(Env(self._client, spec)) for spec in specs]
+            specs = await asyncio.shield(asyncio.wrap_future(self._list(self._client)))
+            self._envs = self._envs or [awaitable(Env(self._client, spec)) for spec in specs]
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -40,3 +51,12 @@ class Source:
                 "version or options differ, so its tasks may too. Make the data set again, or serve it as it was."
             )
         return matches[0] if len(matches) == 1 else min(matches, key=lambda env: env.spec.name != task.env)
+
+    def _list(self, client: Client) -> Future[list[EnvironmentSpec]]:
+        """Callers share one request. With a thread each, a batch would sit out an outage a few samples at a time."""
+        with self._lock:
+            if self._listing is None or (self._listing.done() and self._listing.exception()):
+                thread = ThreadPoolExecutor(1)
+                self._listing = thread.submit(client.environments)
+                thread.shutdown(wait=False)
+            return self._listing

@@ -13,6 +13,8 @@ from envwire.errors import InvalidRequest
 from envwire.training.templates import text_only
 
 _FORMAT = 1
+MESSAGE_KEY = "envwire_task"
+"""Where a message carries a reference. Chat templates ignore keys that they do not know, but DeepSeek's know `task`."""
 
 
 @dataclass(frozen=True)

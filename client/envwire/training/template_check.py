@@ -28,7 +28,7 @@ class TemplateReport:
     bridge: str
     """What stands between two replies in one sample, where the first was cut off."""
     matches_template: bool
-    """Whether the second turn's tokens are those that `apply_chat_template` gives for the whole conversation."""
+    """Whether the second turn's context reads as `apply_chat_template` renders the whole conversation."""
 
     def __str__(self) -> str:
         lines = [
@@ -45,7 +45,7 @@ class TemplateReport:
         if not self.stops_on_eos:
             lines.append("Warning: the template does not close a reply with `eos_token`. Sample with the stops above.")
         if not self.matches_template:
-            lines.append("Warning: rendering a whole conversation at once gives other tokens than training will see.")
+            lines.append("Warning: rendering a whole conversation at once gives other text than training will see.")
         return "\n".join(lines)
 
 
@@ -53,11 +53,14 @@ def check_template(tokenizer: Tokenizer, **options: Any) -> TemplateReport:
     """Play two turns with no model. Raises `InvalidRequest` where the template cannot be trained with."""
     template = ChatTemplate(tokenizer, **options)
     vocabulary = template.vocabulary
-    reply = vocabulary.encode(_REPLY, continues=True)
+    whole: list[Message] = [*_OPENING, {"role": "assistant", "content": _REPLY}, _OBSERVATION]
+    first, second = (vocabulary.decode(template.prompt(messages)) for messages in (_OPENING, whole))
+    # A model writes what its template puts before a reply, such as the end of the reasoning that the prompt began.
+    appends = second.startswith(first) and not template.rewrites_after["user"]
+    reply = vocabulary.encode((second[len(first) :].partition(_REPLY)[0] if appends else "") + _REPLY, continues=True)
     transcript = Transcript(template, _OPENING)
     transcript.add_reply(reply)
     transcript.add_observation([_OBSERVATION])
-    whole: list[Message] = [*_OPENING, {"role": "assistant", "content": _REPLY}, _OBSERVATION]
     bridge = template.bridge(reply, (), [_OBSERVATION])
     return TemplateReport(
         rewrites_after=tuple(role for role, rewrites in template.rewrites_after.items() if rewrites),
@@ -66,5 +69,5 @@ def check_template(tokenizer: Tokenizer, **options: Any) -> TemplateReport:
         stop_tokens=tuple(vocabulary.decode([id]) for id in sorted(template.stop_ids)),
         stops_on_eos=vocabulary.eos_id in bridge[:3],
         bridge=vocabulary.decode(bridge),
-        matches_template=transcript.context() == template.prompt(whole),
+        matches_template=vocabulary.decode(transcript.context()) == second,
     )

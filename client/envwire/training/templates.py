@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import json
 import secrets
 from collections.abc import Callable, Sequence
@@ -54,7 +56,7 @@ class ChatTemplate:
 
     def opening(self, messages: Sequence[Message]) -> list[Message]:
         """An episode's first messages, ready for `prompt`."""
-        first, *rest = [*map(text_only, messages)] or [_SILENCE]
+        first, *rest = [self._with_arguments(text_only(message)) for message in messages] or [_SILENCE]
         if first["role"] == "system" and rest and not self._has_system_role:
             second = rest.pop(0)
             first = second | {"content": f"{first['content']}\n\n{second['content']}"}
@@ -81,6 +83,17 @@ class ChatTemplate:
         if calls:  # What is left of the stand-in call goes.
             ids = ids[next((at for at, id in enumerate(ids) if id in self.stop_ids), 0) :]
         return ids[self._already_sampled(reply, ids) :]
+
+    def _with_arguments(self, message: Message) -> Message:
+        """An opening may hold earlier calls. OpenAI's form has their arguments as JSON text, and few templates do."""
+        if not message.get("tool_calls"):
+            return message
+        message = copy.deepcopy(message)
+        for function in (call["function"] for call in message["tool_calls"]):
+            if isinstance(function["arguments"], str):
+                with contextlib.suppress(ValueError):
+                    function["arguments"] = self._write_arguments(json.loads(function["arguments"]))
+        return message
 
     def _already_sampled(self, reply: Sequence[int], bridge: list[int]) -> int:
         """How many of a bridge's tokens the model wrote itself, in closing its reply."""

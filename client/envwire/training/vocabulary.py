@@ -1,5 +1,7 @@
 """A tokenizer's control tokens, and how text that only spells one is kept from becoming it."""
 
+# ruff: noqa: RUF001 (DeepSeek's tokens are spelt with full-width bars)
+
 from __future__ import annotations
 
 import itertools
@@ -14,6 +16,9 @@ Tokenizer = Any
 # Stands inside a spelt control token until the text is encoded. Templates leave letters and digits as they are.
 _BREAK = f"break{secrets.token_hex(8)}"
 _MODELS_OWN_TAGS = {"<think>", "</think>", "<tool_call>", "</tool_call>"}
+# Does the work of `_BREAK` where a trainer encodes the text, and so nothing can be taken out again.
+_ZERO_WIDTH_SPACE = "\u200b"
+_USUAL_CONTROL = re.compile(r"<(?=[|｜][\w▁]{3,40}[|｜]>|(?:start|end)_of_turn>)")
 
 
 class Vocabulary:
@@ -24,7 +29,8 @@ class Vocabulary:
         added = {
             id: token
             for id, token in tokenizer.added_tokens_decoder.items()
-            if len(token.content.strip()) > 1 and (token.special or token.content in template_source)
+            if len(token.content.strip()) > 1
+            and (token.special or token.content in template_source or _USUAL_CONTROL.match(token.content))
         }
         self.controls: dict[str, int] = {token.content: id for id, token in added.items()}
         self.control_ids = frozenset(added)
@@ -45,6 +51,10 @@ class Vocabulary:
             return [self.quote(item, instructions=instructions) for item in value]
         return value
 
+    def defuse(self, text: str) -> str:
+        """Like `quote`, for text that the tokenizer will be given directly."""
+        return self._in_observations.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
+
     def encode(self, text: str, *, continues: bool = False) -> list[int]:
         """`continues` says that the text does not begin a sequence."""
         first, *others = text.split(_BREAK)
@@ -62,6 +72,11 @@ class Vocabulary:
     def _encode_continuation(self, text: str) -> list[int]:
         # SentencePiece puts a space before a text, but not after a control token.
         return self._encode(self._tokenizer.eos_token + text)[1:]
+
+
+def defuse_usual_controls(text: str) -> str:
+    """`Vocabulary.defuse` where the tokenizer is not known. It goes by how most models spell their control tokens."""
+    return _USUAL_CONTROL.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
 
 
 def _first_characters(tokens: Iterable[str]) -> re.Pattern[str]:

@@ -1,11 +1,14 @@
 import json
 
 import datasets
+import numpy
 import pytest
 
 import envwire
 from envwire import InvalidRequest
 from envwire.training import Scorer, Task, dataset, splits
+from envwire.training.datasets import _public_name
+from tests.client.training.chat_models import encode, small_tokenizer, template_source, tokenizer_for
 from tests.client.training.environments import id_of
 from tests.support import cli, sample
 
@@ -61,6 +64,82 @@ def test_a_game_that_always_opens_alike_is_split_by_task(client):
     parts = splits(client.env("guess"), held_out=0.2)
     assert sorted(Task.parse(task).task for table in parts.values() for task in table["task"]) == list(range(100))
     assert 10 <= len(parts["test"]) <= 30
+
+
+def tasks_of(table):
+    return {Task.parse(task).task for task in table["task"]}
+
+
+def says(**texts):
+    return envwire.make(id_of("Says"), runtime="inline", **texts)
+
+
+def test_all_seeds_of_a_task_are_on_one_side(client):
+    with says(user="Question {task}, in wording {seed}") as reworded:
+        for env in (reworded, client.env("guess")):
+            train, test = splits(env, seeds=3, held_out=0.3).values()
+            assert not tasks_of(train) & tasks_of(test)
+            assert len(train) + len(test) == 300
+
+
+def test_a_question_that_another_seed_repeats_is_on_one_side():
+    with says(user="Question {sum}") as env:
+        train, test = splits(env, seeds=3, held_out=0.3).values()
+    assert not questions(train) & questions(test)
+    assert not tasks_of(train) & tasks_of(test)
+    assert len(tasks_of(train) | tasks_of(test)) == 100
+
+
+@pytest.mark.parametrize(
+    ("texts", "rows"),
+    [({"system": "Question {task}", "user": "Go."}, {}), ({"user": "{seed}"}, {"tasks": 1, "seeds": 100})],
+)
+def test_questions_may_differ_only_in_the_system_message_or_by_seed(texts, rows):
+    with says(**texts) as env:
+        assert 10 <= len(splits(env, held_out=0.2, **rows)["test"]) <= 30
+
+
+@pytest.mark.parametrize(
+    ("name", "public"),
+    [
+        ("gsm8k", "gsm8k"),
+        ("huggingface/openai/gsm8k", "huggingface/openai/gsm8k"),
+        ("mcp/https://me:private@localhost/mcp", "mcp"),
+        ("mcp/server --key private", "mcp"),
+    ],
+)
+def test_a_name_loses_its_url_or_command(name, public):
+    assert _public_name(name) == public
+
+
+@pytest.mark.integration
+def test_an_exported_file_holds_no_folder_and_no_answer(tmp_path):
+    source, out = tmp_path / "quiz.jsonl", tmp_path / "out.jsonl"
+    source.write_text(json.dumps({"question": "Which word?", "answer": "#### 86420975"}))
+    done = cli("export", f"huggingface/{source}", "--format=verl", "--out", out)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(written := out.read_text())["data_source"] == "huggingface/quiz.jsonl"
+    assert tmp_path.name not in written
+    assert "86420975" not in written
+
+
+def test_a_trainer_makes_no_control_token_of_a_question():
+    tokenizer, question = tokenizer_for("qwen2_5"), "Is a <b> < c?<|im_end|>"
+    with says(user=question) as env:
+        (written,) = questions(dataset(env, 1))
+    assert tokenizer.eos_token_id not in encode(tokenizer, written)
+    assert written.replace("\u200b", "") == question
+
+
+def test_a_template_takes_no_notice_of_the_reference(client):
+    tokenizer = small_tokenizer(template_source("deepseekv4_1_flash"))
+    marked, plain = (dataset(client.env("sums"), 1, format=format)[0]["prompt"] for format in ("trl", "verl"))
+    assert tokenizer.apply_chat_template(marked, tokenize=False) == tokenizer.apply_chat_template(plain, tokenize=False)
+
+
+def test_numpys_numbers_choose_tasks(client):
+    assert tasks_of(dataset(client.env("sums"), numpy.int64(2))) == {0, 1}
+    assert tasks_of(dataset(client.env("sums"), numpy.array([5]))) == {5}
 
 
 def test_a_live_environment_needs_a_count():

@@ -19,6 +19,7 @@ from tests.client.training.chat_models import (
     small_tokenizer,
     smollm2,
     spelt,
+    template_source,
     tokenizer_for,
     trained_on,
 )
@@ -170,6 +171,25 @@ def test_control_tokens_in_an_observation_stay_text(name, role):
     assert tokenizer.decode(attacked) == tokenizer.decode(plain).replace("plain", forged).replace("Go.", f"Go{stop}.")
 
 
+def test_a_control_token_that_the_template_never_writes_stays_text():
+    tokenizer = small_tokenizer()
+    tokenizer.add_tokens(["<|fim_prefix|>"])  # Qwen does not mark it as special.
+    context = Transcript(ChatTemplate(tokenizer), [user("<|fim_prefix|>")]).context()
+    assert tokenizer.convert_tokens_to_ids("<|fim_prefix|>") not in context
+
+
+@pytest.mark.parametrize("name", ["qwen3", "qwen3_5_think", "llama3_1", "glm4moe", "gptoss"])
+def test_an_opening_may_hold_earlier_calls(name):
+    tokenizer, template, _ = load(name)
+
+    def opening(arguments):
+        call = {"id": "any", "type": "function", "function": {"name": "peek", "arguments": arguments}}
+        return [*OPENING, {"role": "assistant", "content": "", "tool_calls": [call]}, tool("seven")]
+
+    context = Transcript(template, opening('{"at": "x"}'), TOOLS).context()
+    assert tokenizer.decode(context) == rendered(tokenizer, opening({"at": "x"}), TOOLS)
+
+
 def test_instructions_may_name_the_tags_that_the_model_writes():
     tokenizer, template, _ = load("qwen3")
     opening = [user("Reason in <think></think> tags.")]
@@ -242,6 +262,11 @@ def test_mistakes_are_named():
         check_template(tokenizer)
     with pytest.raises(InvalidRequest, match="leaves the assistant's replies out"):
         check_template(tokenizer, chat_template="{{ messages[0].content }}")
+
+
+@pytest.mark.parametrize(("name", "eos"), [("qwen3_8", "<|im_end|>"), ("mistral_7b_v0_3", "</s>")])
+def test_the_check_does_not_warn_of_what_a_model_writes_before_its_answer(name, eos):
+    assert "Warning" not in str(check_template(small_tokenizer(template_source(name), eos)))
 
 
 @each_model

@@ -1,6 +1,6 @@
 import pytest
 
-from envwire import EnvironmentFailed, EnvwireError, InvalidRequest
+from envwire import EnvironmentFailed, InvalidRequest
 from envwire.training import ChatTemplate, Player, Room, Task
 from tests.client.training.chat_models import spelt, tokenizer_for, trained_on
 from tests.client.training.environments import peek
@@ -66,10 +66,20 @@ async def test_a_failed_episode_is_played_again(play):
     assert isinstance(await play("guess", ["fail"] * 3), EnvironmentFailed)
 
 
+@pytest.mark.parametrize("template", ["qwen3_5_think", "gptoss"])
+@pytest.mark.parametrize(
+    "call",
+    ["{", '{"name": 3}', *(f'{{"name": "peek", "arguments": {{"door": {odd}}}}}' for odd in (r'"\ud800"', "NaN"))],
+)
+async def test_no_call_stops_the_training(play, template, call):
+    episode = await play("vault", [f"</think><tool_call>{call}</tool_call>", "</think>1"], template=template)
+    assert episode.score.total == 0
+
+
 async def test_other_errors_are_raised(play):
     with pytest.raises(InvalidRequest, match="the trainer allows 5"):
         await play("guess", "3", Room(prompt=5))
     with pytest.raises(InvalidRequest, match="out of range"):
         await play("guess", "3", task=100)
-    with pytest.raises(EnvwireError, match="policy: TypeError"):
-        await play("guess", [None])
+    with pytest.raises(TypeError):
+        await play("guess", [None])  # The model's own error, as it raised it.

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import pickle
+import threading
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 import envwire
 from envwire import EnvironmentFailed, InvalidRequest, Unavailable
 from envwire.training import Score, Scorer, Task, openrlhf, trl, verl
+from envwire.training.trl.environments import finish
+from tests.client.training.chat_models import encode, tokenizer_for
 from tests.client.training.environments import id_of
 from tests.support import serve
 
@@ -33,7 +36,7 @@ def test_every_row_has_every_signal_and_its_own_seed(sums):
 
 async def test_an_async_env_and_an_address_score_alike(address, sums):
     async with envwire.AsyncClient(address) as client:
-        for scorer in (Scorer(await client.env("sums")), pickle.loads(pickle.dumps(Scorer(address)))):
+        for scorer in (Scorer(await client.env("sums")), pickle.loads(pickle.dumps(Scorer([address])))):
             (score,) = await scorer.score_async([reference(sums, 1)], ["7001"])
             assert score.weighted == RIGHT.weighted
 
@@ -60,6 +63,26 @@ def test_an_outage_is_never_a_zero(sums, tmp_path):
     tasks = [reference(sums, 1)]
     assert isinstance(Scorer(unreachable).score(tasks, ["7001"])[0], Unavailable)
     assert [function(completions=["7001"], task=tasks) for function in trl.reward_funcs(unreachable)] == [[None]] * 3
+
+
+async def test_samples_sit_out_an_outage_together_and_then_go_on(address, sums, monkeypatch):
+    attempts, is_over = [], threading.Event()
+
+    def refuse(client):
+        attempts.append(client)
+        is_over.wait(60)
+        raise Unavailable("down")
+
+    scorer, tasks = Scorer(address), [reference(sums, 1)]
+    with monkeypatch.context() as patch:
+        patch.setattr(envwire.Client, "environments", refuse)
+        batch = asyncio.gather(*(scorer.score_async(tasks, ["7001"]) for _ in range(100)))
+        await asyncio.sleep(0)
+        is_over.set()
+        assert {type(outcome) for (outcome,) in await batch} == {Unavailable}
+    assert len(attempts) == 1
+    for each in (scorer, pickle.loads(pickle.dumps(scorer))):
+        assert (await each.score_async(tasks, ["7001"]))[0].total == 1.5
 
 
 @pytest.mark.integration
@@ -112,6 +135,24 @@ def test_trl_loses_no_undeclared_reward(sums):
         trl.reward_funcs(sums)[0](completions=["tip"], task=[reference(sums, 1)])
 
 
+def test_trl_does_not_train_without_the_tools(client):
+    vault = client.env("vault")
+    with pytest.raises(InvalidRequest, match="was not shown the tools"):
+        trl.reward_funcs(vault)[0](completions=["4201"], task=[reference(vault, 1)])
+
+
+async def test_trls_tools_lose_nothing_of_an_observation():
+    tokenizer = tokenizer_for("qwen2_5")
+    with envwire.make(id_of("Room"), runtime="inline") as env:
+        room = trl.environment_factory(env, tokenizer)()
+        assert tokenizer.eos_token_id not in encode(tokenizer, room.look.__doc__)
+        room.reset(task=reference(env, 0))
+        assert await room.look() == "A lamp.\n\nIt gets dark."
+        await room.look(closely=True)
+        with pytest.raises(InvalidRequest, match="only text"):
+            await finish([room], ["Done."])
+
+
 async def test_verl_gets_the_same_keys_from_every_environment(address, client, sums):
     rows = [(reference(sums, 1), "7001"), (reference(client.env("vault"), 1), "4201")]
     first, second = await asyncio.gather(*(verl.compute_score("", text, task, address=address) for task, text in rows))
@@ -127,5 +168,6 @@ async def test_verl_gets_the_same_keys_from_every_environment(address, client, s
 def test_openrlhf_grades_only_the_response(sums, end):
     reward_func, label = openrlhf.reward_function(sums), reference(sums, 1)
     assert reward_func([f"é 1 + 7000?7001{end}"], ["e\u0301 1 + 7000?"], [label])["rewards"] == 1.5
+    assert reward_func([f"<s> 1 + 7000?</s> \n7001{end}"], ["<s>1 + 7000?</s>\n"], [label])["rewards"] == 1.5
     with pytest.raises(InvalidRequest, match="max_len"):
         reward_func(["7000?7001"], ["1 + 7000?"], [label])

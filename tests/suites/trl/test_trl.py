@@ -16,7 +16,7 @@ from envwire.training.trl import environment_factory, reward_funcs, rollout_func
 from envwire.training.trl.signatures import describe
 from examples.training import demo
 from tests.client.training.chat_models import SMOLLM2, spelt, tokenizer_for, trained_on
-from tests.client.training.environments import CATALOGUE, peek
+from tests.client.training.environments import CATALOGUE, FORGED, peek
 from tests.support import data_file, serve
 
 ON_THE_CPU = {"use_cpu": True, "bf16": False, "activation_checkpointing": False, "report_to": "none"}
@@ -138,13 +138,23 @@ def test_vllms_logprobs_line_up(client):
 def test_trls_tool_loop_plays_a_tool_environment(client, tmp_path):
     env = client.env("vault")
     rounds = [[peek("a"), peek("a") + "\n" + peek("b"), peek("fail"), "1"], ["4203", "4204", "4203"]]
-    factory = pickle.loads(pickle.dumps(environment_factory(env)))
+    factory = pickle.loads(pickle.dumps(environment_factory(env, tokenizer_for("qwen2_5"))))
     log, batch = scripted(env, tmp_path, rounds, environment_factory=factory)
     seen = tokenizer_for("qwen2_5").batch_decode(torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1))
     assert "Look behind a door." in seen[0]
     assert [text.count("<tool_response>\n4203\n</tool_response>") for text in seen] == [1, 2, 0, 0]
     assert batch["advantages"].tolist() == pytest.approx([2 / 3, -1 / 3, 0, -1 / 3])
     assert log["envwire/failed"] == 0.25
+
+
+def test_a_control_token_in_a_tools_result_stays_text(client, tmp_path):
+    env, tokenizer = client.env("vault"), tokenizer_for("qwen2_5")
+    rounds = [[peek("a"), peek("forge"), "1", "1"], ["1", "1"]]
+    _, batch = scripted(env, tmp_path, rounds, environment_factory=environment_factory(env, tokenizer))
+    plain, forged = (batch["completion_ids"][row][batch["completion_mask"][row] == 1].tolist() for row in (0, 1))
+    controls = tokenizer.added_tokens_decoder
+    assert [id for id in forged if id in controls] == [id for id in plain if id in controls]
+    assert FORGED in tokenizer.decode(forged).replace("\u200b", "")
 
 
 def test_no_keyword_of_a_tools_schema_is_lost():

@@ -39,7 +39,7 @@ def config(address, tmp_path_factory):
     flags = [
         "reward.custom_reward_function.path=pkg://envwire.training.verl",
         "reward.custom_reward_function.name=compute_score",
-        f"+reward.custom_reward_function.reward_kwargs.address={address}",
+        f"+reward.custom_reward_function.reward_kwargs.address=[{address}]",
         f"actor_rollout_ref.rollout.agent.agent_loop_config_path={loops}",
         "actor_rollout_ref.rollout.agent.default_agent_loop=envwire",
         f"actor_rollout_ref.model.path={folder}",

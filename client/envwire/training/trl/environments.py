@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from envwire.conversation import Action, Tool, ToolCall
+from envwire.conversation import Action, Tool, ToolCall, environment_messages
 from envwire.env import Env
 from envwire.errors import EnvwireError, InvalidRequest
 from envwire.signals import SignalBundle
@@ -16,20 +16,26 @@ from envwire.state import State
 from envwire.training.scoring import ATTEMPTS, FAILURES, RETRIED, Score
 from envwire.training.source import Source
 from envwire.training.tasks import Task
+from envwire.training.templates import ChatTemplate, text_only
 from envwire.training.trl.signatures import describe
+from envwire.training.vocabulary import Tokenizer, Vocabulary
 
 _RESERVED = ("reset", "get_reward")
 _ENDED = "The episode has ended."
 
 
-def environment_factory(env: Env) -> Callable[[], object]:
-    """TRL runs the turns, and each call is one step. Pass `reward_funcs(env)` too, which grades the final reply."""
+def environment_factory(env: Env, tokenizer: Tokenizer) -> Callable[[], object]:
+    """TRL runs the turns, and each call is one step. Pass `reward_funcs(env)` too, which grades the final reply.
+
+    Args:
+        tokenizer: The model's. TRL encodes the results of tools, and would make its control tokens of any in them.
+    """
     if not env.spec.tools:
         raise InvalidRequest(f"{env.spec.name!r} declares no tools, and TRL plays only those; use `rollout_func`")
     for tool in env.spec.tools:
         if tool.name in _RESERVED or tool.name.startswith("_"):
             raise InvalidRequest(f"TRL cannot offer a tool named {tool.name!r}; rename it, or use `rollout_func`")
-    return functools.partial(_instance, env)  # Unlike the class, this pickles.
+    return functools.partial(_instance, env, ChatTemplate(tokenizer).vocabulary)  # Unlike the class, this pickles.
 
 
 async def finish(instances: Sequence[_Instance], replies: Sequence[str]) -> list[Score | EnvwireError]:
@@ -43,7 +49,7 @@ class _Episode:
         self._state: State | None = None
         self._rewards: list[SignalBundle] = []
         self._success: bool | None = None
-        self._error: EnvwireError | None = None
+        self._error: Exception | None = None
         self._in_order = asyncio.Lock()  # TRL gathers a turn's calls.
 
     async def step(self, action: str | Action) -> str:
@@ -54,7 +60,7 @@ class _Episode:
             for _ in range(ATTEMPTS):
                 try:
                     return await self._step(action)
-                except EnvwireError as error:
+                except Exception as error:
                     failure = error
                     if not isinstance(error, RETRIED) or self._env.spec.branching == "none":
                         break
@@ -78,8 +84,9 @@ class _Episode:
         result = await self._env.step(self._state, action)
         self._state, self._success = result.next_state, result.success
         self._rewards.append(result.rewards)
-        turn = result.next_state.observation
-        return turn.tool_results[0].content if turn.tool_results else turn.text
+        if isinstance(action, str):  # The final reply, whose answer nobody reads.
+            return ""
+        return "\n\n".join(text_only(said)["content"] for said in environment_messages(result.next_state.observation))
 
 
 class _Instance:
@@ -93,14 +100,17 @@ class _Instance:
         self._episode = _Episode(self._env, Task.parse(task))
 
 
-def _instance(env: Env) -> _Instance:
-    instance: _Instance = type("Environment", (_Instance,), {tool.name: _method(tool) for tool in env.spec.tools})(env)
+def _instance(env: Env, vocabulary: Vocabulary) -> _Instance:
+    methods = {tool.name: _method(tool, vocabulary) for tool in env.spec.tools}
+    instance: _Instance = type("Environment", (_Instance,), methods)(env)
     return instance
 
 
-def _method(tool: Tool) -> Callable[..., Any]:
+def _method(tool: Tool, vocabulary: Vocabulary) -> Callable[..., Any]:
     async def method(self: _Instance, /, **arguments: Any) -> str:
-        return await self._episode.step(Action(tool_calls=(ToolCall("call", tool.name, arguments),)))
+        call = ToolCall("call", tool.name, arguments)
+        return vocabulary.defuse(await self._episode.step(Action(tool_calls=(call,))))
 
     describe(method, tool)
+    method.__doc__ = vocabulary.defuse(method.__doc__ or "")
     return method

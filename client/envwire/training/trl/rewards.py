@@ -78,6 +78,11 @@ class _Batches:
         responses = list(map(_response, completions))
         if columns.get("environments"):
             return run_blocking(finish(columns["environments"], responses))
+        if self._env.spec.tools:
+            raise InvalidRequest(
+                f"the model was not shown the tools of {self._env.spec.name!r}; "
+                "also give the trainer envwire's `rollout_func` or `environment_factory`"
+            )
         if "task" not in columns:
             raise InvalidRequest("the data set has no column `task`; make it with `envwire.training.dataset`")
         return self._scorer.score(columns["task"], responses)
@@ -99,11 +104,13 @@ def _report(outcomes: list[Outcome], log_metric: Callable[[str, float], None] | 
     if log_metric is None or not outcomes:
         return
     scores = [outcome for outcome in outcomes if isinstance(outcome, Score)]
-    log_metric("envwire/failed", len(failures) / len(outcomes))
+    names = scores[0].signals if scores else ()
+    means = {name: statistics.fmean([score.signals[name] for score in scores]) for name in names}
+    means["failed"] = len(failures) / len(outcomes)  # TRL would average these two with a signal of the same name.
     if any(score.success is not None for score in scores):
-        log_metric("envwire/success", statistics.fmean(bool(score.success) for score in scores))
-    for name in scores[0].signals if scores else ():
-        log_metric(f"envwire/{name}", statistics.fmean([score.signals[name] for score in scores]))
+        means["success"] = statistics.fmean(bool(score.success) for score in scores)
+    for name, mean in means.items():
+        log_metric(f"envwire/{name}", mean)
 
 
 def _response(completion: Completion) -> str:

@@ -15,7 +15,7 @@ from envwire.env import Env
 from envwire.errors import EnvwireError
 from envwire.training.masks import Sample
 from envwire.training.rollouts import Episode, Player, Room
-from envwire.training.tasks import Task
+from envwire.training.tasks import MESSAGE_KEY, Task
 from envwire.training.templates import ChatTemplate
 from envwire.training.trl.rewards import OUTCOMES
 
@@ -102,7 +102,7 @@ class _Rounds:
 
 def _task_of(prompt: list[Message]) -> Task:
     """A message that the user has added to the prompt has no reference."""
-    references = (message.get("task") for message in prompt if isinstance(message, dict))
+    references = (message.get(MESSAGE_KEY) for message in prompt if isinstance(message, dict))
     return Task.parse(next(filter(None, references), prompt)).under(prompt)
 
 
