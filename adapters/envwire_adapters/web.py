@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
@@ -14,7 +15,7 @@ from envwire import EnvironmentFailed, InvalidRequest, Unavailable, limits
 
 _OUTAGES = (408, 429, 502, 503, 504)
 # Uvicorn drops a connection that has been idle for 5 s, and a request that crosses that would be lost.
-_POOL = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=2)
+_POOL = httpx.Limits(keepalive_expiry=2)
 _TIMEOUT = httpx.Timeout(None, connect=10)  # The worker's timeout bounds the rest.
 
 
@@ -25,8 +26,6 @@ class Reply:
     status: int
     body: bytes
     cookies: dict[str, str]
-    software: str
-    """The `Server` header."""
 
     def json(self) -> Any:
         """The value of a successful reply. Any other is `EnvironmentFailed`."""
@@ -45,13 +44,16 @@ class Service:
     def __init__(self, name: str, url: str, headers: Mapping[str, str] | None = None) -> None:
         self._name = name
         no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=()))
+        shared: dict[str, Any] = {"cookies": no_cookies, "verify": httpx.create_ssl_context()}
+        self._new_client = partial(
+            httpx.AsyncClient, base_url=url, headers=headers, limits=_POOL, timeout=_TIMEOUT, **shared
+        )
         try:
-            self._client = httpx.AsyncClient(
-                base_url=url, headers=headers, cookies=no_cookies, limits=_POOL, timeout=_TIMEOUT
-            )
+            # Each has one request at a time: in a client with many, each costs time in proportion to all the others.
+            self._idle = [self._new_client()]
         except (httpx.InvalidURL, TypeError, ValueError, AttributeError):
             raise InvalidRequest(f"{name} needs a valid URL, and headers whose names and values are texts") from None
-        base = self._client.base_url
+        base = self._idle[0].base_url
         if base.scheme not in ("http", "https") or not base.host or base.query or base.fragment:
             raise InvalidRequest(f"the URL of {name} must start with http:// or https://, and have no ? or #")
 
@@ -75,8 +77,9 @@ class Service:
         if cookies:
             headers["Cookie"] = "; ".join(map("=".join, cookies.items()))
         content = None if body is None else json.dumps(body)
+        client = self._idle.pop() if self._idle else self._new_client()
         try:
-            async with self._client.stream(method, path, params=query, content=content, headers=headers) as response:
+            async with client.stream(method, path, params=query, content=content, headers=headers) as response:
                 if response.status_code in _OUTAGES:
                     raise Unavailable(f"{request} with HTTP status {response.status_code}")
                 received = bytearray()
@@ -86,8 +89,10 @@ class Service:
                         raise EnvironmentFailed(f"{request} with more than {limits.RESULT_BYTES // limits.MIB} MiB")
         except httpx.RequestError as error:
             raise Unavailable(f"cannot reach {self._name} ({type(error).__name__}); check that it runs") from None
-        software = response.headers.get("Server", "")
-        return Reply(request, response.status_code, bytes(received), dict(response.cookies), software)
+        finally:
+            self._idle.append(client)
+        return Reply(request, response.status_code, bytes(received), dict(response.cookies))
 
     async def close(self) -> None:
-        await self._client.aclose()
+        while self._idle:
+            await self._idle.pop().aclose()
