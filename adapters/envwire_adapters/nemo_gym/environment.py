@@ -143,7 +143,9 @@ class ResourcesServer(LiveEnvironment):
 
     async def _submit(self, path: str, output: list[Item]) -> Any:
         result = (await self._post(path, self._row | {"response": responses.response_with(output)})).json()
-        if result.get("mask_sample"):
+        # Servers say so in any of these ways, and most give a reward of 0 all the same.
+        is_masked = result.get("mask_sample") or (result.get("instance_config") or {}).get("mask_sample")
+        if is_masked or result.get("_ng_failure_class") or result.get("reward") is None:
             raise EnvironmentFailed(f"{_SERVER} could not grade the episode, and masked it; see its log")
         return result
 

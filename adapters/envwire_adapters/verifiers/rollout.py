@@ -77,7 +77,7 @@ class RolloutEnvironment(LiveEnvironment):
                 wake, value = rollout.throw, interruption
 
 
-def signal(name: str, score: float, weight: float) -> Signal:
+def signal(name: str, score: float | None, weight: float) -> Signal:
     """Verifiers' metrics are rewards with no weight."""
     return Signal(name, RewardType.OUTCOME if weight else RewardType.PROCESS, score, weight)
 

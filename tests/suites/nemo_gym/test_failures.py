@@ -91,6 +91,16 @@ def test_a_masked_grade_or_a_crashed_tool_is_no_reward(env, action, message):
 
 
 @pytest.mark.parametrize(
+    "verdict",
+    [{"_ng_failure_class": "infrastructure_error"}, {"instance_config": {"mask_sample": True}}, {"reward": None}],
+)
+def test_each_other_sign_of_a_failed_grade_is_no_reward(env, monkeypatch, verdict):
+    monkeypatch.setitem(ANSWERS, "/verify", (200, json.dumps({"reward": 0} | verdict)))
+    with pytest.raises(EnvironmentFailed, match="could not grade"):
+        env.score(0, "Done.")
+
+
+@pytest.mark.parametrize(
     ("path", "kind", "message"),
     [
         ("/busy", Unavailable, "status 503"),
