@@ -1,4 +1,5 @@
 import json
+import socket
 import ssl
 import urllib.error
 import urllib.request
@@ -7,6 +8,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import envwire
+from envwire.transport.channels import Dialler
+from envwire.transport.settings import NO_CREDENTIALS, Settings
+from envwire.transport.survey import survey
 from tests.certificates import Authority
 from tests.fleet.support import balancer, free_address, port_of, replicas
 from tests.support import catalogue_of, cli, eventually, serve
@@ -20,11 +24,16 @@ def events(server):
     return [json.loads(line) for line in server.log().splitlines() if not line.startswith("listening on")]
 
 
-def scrape(server, token="", context=None):
+def metrics_address(server):
     [address] = (event["address"] for event in events(server) if event["event"] == "metrics")
-    url = f"{'https' if context else 'http'}://{address}/metrics"
+    return address
+
+
+def scrape(server, token="", context=None):
+    url = f"{'https' if context else 'http'}://{metrics_address(server)}/metrics"
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
-    with opener.open(urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})) as response:
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})
+    with opener.open(request, timeout=30) as response:
         families = text_string_to_metric_families(response.read().decode())
     return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
 
@@ -71,7 +80,8 @@ def test_metrics_and_status_admit_only_the_services_callers(tmp_path):
     context = ssl.create_default_context(cafile=authority.ca)
     flags = {**WATCHED, "tls-cert": cert, "tls-key": key}
     with serve(catalogue=CATALOGUE, env={"ENVWIRE_TOKEN": "right"}, **flags) as server:
-        assert scrape(server, "right", context)[READY] == 1
+        with socket.create_connection(("127.0.0.1", port_of(metrics_address(server)))):  # It never says a word.
+            assert scrape(server, "right", context)[READY] == 1
         for token in ("", "wrong"):
             with pytest.raises(urllib.error.HTTPError, match="401"):
                 scrape(server, token, context)
@@ -81,6 +91,20 @@ def test_metrics_and_status_admit_only_the_services_callers(tmp_path):
         assert "the token is missing or wrong" in cli("status", server.address, env=trust).stderr
         shown = cli("status", server.address, "--json", env=trust | {"ENVWIRE_TOKEN": "right"})
         assert json.loads(shown.stdout)[0]["pools"] == [{"name": "python", "workers": 1, "ready_workers": 1}]
+        assert [event["event"] for event in events(server)] == ["metrics", "serving"]
+
+
+def test_metrics_under_mutual_tls_need_a_certificate(tmp_path):
+    authority = Authority(tmp_path)
+    cert, key = authority.issue("server")
+    stranger, caller = (ssl.create_default_context(cafile=authority.ca) for _ in range(2))
+    caller.load_cert_chain(*authority.issue("caller"))
+    with serve(
+        catalogue=CATALOGUE, **WATCHED | {"tls-cert": cert, "tls-key": key, "tls-client-ca": authority.ca}
+    ) as server:
+        with pytest.raises(OSError):  # noqa: PT011
+            scrape(server, context=stranger)
+        assert scrape(server, context=caller)[READY] == 1
 
 
 def test_metrics_are_not_opened_to_strangers():
@@ -97,6 +121,14 @@ def test_status_names_replicas_that_differ_or_are_down():
     assert shown.stdout.count("serving") == 2
     assert f"no answer from {down}" in shown.stderr
     assert "differ in ENVWIRE_KEY" in shown.stderr
+
+
+def test_status_does_not_pass_off_part_of_a_fleet_as_all_of_it(monkeypatch):
+    with serve(catalogue=CATALOGUE, workers=1) as server:
+        behind, channel = iter([server.address, free_address()]), Dialler.channel
+        monkeypatch.setattr(Dialler, "channel", lambda self, library, *door: channel(self, library, next(behind)))
+        statuses, errors = survey(Settings.parse("balancer:1", NO_CREDENTIALS, retry_seconds=0))
+    assert (len(statuses), [type(error) for error in errors]) == (1, [envwire.Unavailable])
 
 
 @pytest.mark.integration

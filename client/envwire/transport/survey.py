@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
+from typing import cast
 
 import grpc
 
@@ -17,6 +18,8 @@ _SECONDS = 5.0
 _REPEATS_A_REPLICA = 6  # A balancer that picks at random then hides one of n replicas about n times in 400.
 _ASKED_AT_ONCE = 32
 
+_Statuses = dict[str, pb.GetStatusResponse]
+
 
 def survey(settings: Settings) -> tuple[list[pb.GetStatusResponse], list[EnvwireError]]:
     """Each replica once, and why an address gave no answer."""
@@ -28,19 +31,17 @@ def survey(settings: Settings) -> tuple[list[pb.GetStatusResponse], list[Envwire
             doors += [(resolved, address.removeprefix("dns:///")) for resolved in found]
         else:
             errors.append(Unavailable(f"{address} resolves to no address"))
-    replicas: dict[str, pb.GetStatusResponse] = {}
+    replicas: _Statuses = {}
     with ThreadPoolExecutor(_ASKED_AT_ONCE) as threads:
-        for behind in threads.map(functools.partial(_all_behind, channels.Dialler(settings.credentials)), doors):
-            if isinstance(behind, EnvwireError):
-                errors.append(behind)
-            else:
-                replicas |= behind
+        for behind, error in threads.map(functools.partial(_all_behind, channels.Dialler(settings.credentials)), doors):
+            replicas |= behind
+            errors += filter(None, [error])
     return [replicas[name] for name in sorted(replicas)], errors
 
 
-def _all_behind(dialler: channels.Dialler, door: tuple[str, str]) -> dict[str, pb.GetStatusResponse] | EnvwireError:
-    """The address may be a balancer's, so it is dialled until it only repeats itself."""
-    found: dict[str, pb.GetStatusResponse] = {}
+def _all_behind(dialler: channels.Dialler, door: tuple[str, str]) -> tuple[_Statuses, EnvwireError | None]:
+    """The address may be a balancer's, so it is dialled until it only repeats itself, or fails."""
+    found: _Statuses = {}
     repeats = 0
     while repeats <= _REPEATS_A_REPLICA * len(found):
         with dialler.channel(grpc, *door) as channel:
@@ -48,7 +49,8 @@ def _all_behind(dialler: channels.Dialler, door: tuple[str, str]) -> dict[str, p
             try:
                 status = pb.GetStatusResponse.FromString(ask(b"", timeout=_SECONDS, metadata=dialler.metadata))
             except grpc.RpcError as error:
-                return found or dialler.explain(door[0], error.code(), error.details(), error.initial_metadata())
+                call = cast(grpc.Call, error)
+                return found, dialler.explain(door[0], call.code(), call.details(), call.initial_metadata())
         repeats = repeats + 1 if status.replica.name in found else 0
         found[status.replica.name] = status
-    return found
+    return found, None

@@ -16,6 +16,7 @@ from envwire_server.gateway import access
 from envwire_server.gateway.router import Router
 from envwire_server.pool.counters import Histogram
 
+_REQUEST_SECONDS = 30
 _POOL_GAUGES = {
     "workers": "Worker processes that the pool should have.",
     "ready_workers": "Workers that can take calls.",
@@ -34,6 +35,7 @@ def start(address: str, router: Router, tls: access.Tls) -> str:
         raise InvalidRequest("Prometheus reads from HOST:PORT only; give --metrics such an address")
     access.check_listen(address, tls, flag="--metrics")
     host, _, port = address.rpartition(":")
+    server: Any
     server, _ = prometheus_client.start_http_server(
         int(port),
         host.strip("[]"),
@@ -43,6 +45,10 @@ def start(address: str, router: Router, tls: access.Tls) -> str:
         client_cafile=tls.client_ca or None,
         client_auth_required=bool(tls.client_ca),
     )
+    if tls.cert:
+        server.socket.do_handshake_on_connect = False  # In the one thread that accepts, a silent caller would stop all.
+    server.RequestHandlerClass.timeout = _REQUEST_SECONDS
+    server.handle_error = lambda request, caller: None  # A caller's failures would be tracebacks in the log.
     registry = prometheus_client.CollectorRegistry()
     registry.register(_Collector(router))
     prometheus_client.ProcessCollector(registry=registry)
