@@ -19,14 +19,14 @@ LIVE, LEASED = (EnvironmentSpec("e", "1", None, None, (), (), branching, True) f
 
 
 class World:
-    """One address, whose balancer gives each new stream to `pick(names)`."""
+    """A balancer gives each new stream to `pick(names)`. An address that is a replica's name leads to that one."""
 
-    def __init__(self, names, pick=None):
+    def __init__(self, names, pick=None, addresses=("balancer:1",), retry_seconds=1000):
         turns = itertools.count()
         self.names, self._pick = list(names), pick or (lambda names: names[next(turns) % len(names)])
         self.streams, self.silent, self.broken, self.ran = {}, set(), set(), []
-        self._dialled, self._timers = [], []
-        settings = Settings(("balancer:1",), NO_CREDENTIALS, retry_seconds=1000)
+        self._dialled, self._timers, self.dials = [], [], 0
+        settings = Settings(tuple(addresses), NO_CREDENTIALS, retry_seconds)
         self.dispatcher = Dispatcher(settings, self._dialled.append, lambda _, function: self._timers.append(function))
         self.dispatcher.fleet.start()
         self.refusal = Unavailable("connection refused")
@@ -68,9 +68,11 @@ class World:
         return [lane for lane, its in self.streams.items() if its == name]
 
     def _connect(self, lane):
-        if not self.names:
+        self.dials += 1
+        name = self._pick(self.names) if self.names and lane.address == "balancer:1" else lane.address
+        if name not in self.names:
             return self.dispatcher.closed(lane, self.refusal)
-        self.streams[lane] = name = self._pick(self.names)
+        self.streams[lane] = name
         lane.attach(lambda: None, lambda: self._close(lane, Unavailable("timed out")))
         return self._say(lane, _greeting(name))
 
@@ -187,6 +189,73 @@ def test_a_refusal_needs_no_wait():
     assert [type(outcome) for outcome in world.reset(1)] == [Unauthenticated]
 
 
+def test_hundreds_of_replicas_behind_a_balancer_are_all_found_and_kept():
+    world = World(map(str, range(200)), pick=random.Random(0).choice)
+    world.wait(90)
+    assert len(shares(world.reset(400))) == 200
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_lease_finds_its_replica_again_among_a_hundred(seed):
+    world = World(map(str, range(100)), pick=random.Random(seed).choice)
+    world.wait(10)
+    (state,) = world.reset(1, LEASED)
+    world.end(state.replica)
+    (step,) = world.submit([Step(LEASED, state, "")])
+    world.wait(6)
+    assert step.outcome.next_state.replica == state.replica
+
+
+def test_the_search_for_a_dead_lease_leaves_the_other_addresses_alone():
+    names = [f"node{number}:1" for number in range(150)]
+    world = World(names, addresses=names)
+    (state,) = world.reset(1, LEASED)
+    world.names.remove(state.replica)
+    world.end(state.replica)
+    world.dials = 0
+    (step,) = world.submit([Step(LEASED, state, "")])
+    world.wait(6)
+    assert step.outcome is not None
+    assert world.dials < len(names)
+
+
+def test_waiting_calls_are_not_gone_through_for_each_address(monkeypatch):
+    names, placed, place = [f"node{number}:1" for number in range(100)], [], Dispatcher._place
+    monkeypatch.setattr(Dispatcher, "_place", lambda *arguments: placed.append(place(*arguments)))
+    assert len(shares(World(names, addresses=names).reset(100))) == 100
+    World("", addresses=names).reset(100)
+    assert len(placed) == 300
+
+
+def test_a_sockets_file_keeps_its_share_beside_other_addresses():
+    world = World(["unix:a", "b:1"], addresses=["unix:a", "b:1"])
+    world.wait(620)
+    assert shares(world.reset(4)) == {"unix:a": 2, "b:1": 2}
+
+
+def test_a_dead_address_fails_no_call_while_another_is_being_dialled():
+    world = World(["live:1"], addresses=["dead:1", "live:1"], retry_seconds=0)
+    assert shares(world.reset(1)) == {"live:1": 1}
+
+
+def test_a_client_with_no_server_dials_only_while_somebody_calls():
+    world = World("a")
+    world.reset(1)
+    world.names, world.dials = [], 0
+    world.end("a")
+    world.wait(100)
+    assert world.dials == 2
+    world.names = ["b"]
+    assert shares(world.reset(1)) == {"b": 1}
+
+
+def test_a_server_that_hangs_up_after_its_greeting_causes_no_storm():
+    world, connect = World("a"), World._connect
+    world._connect = lambda lane: (connect(world, lane), world.end("a"))
+    world.settle()
+    assert world.dials <= 40
+
+
 @given(st.lists(st.tuples(st.sampled_from(["call", "wait", "cut", "drain", "mute", "die", "join"]), st.integers(0, 5))))
 def test_every_call_is_answered_whatever_happens_and_no_stream_is_left_over(events):
     world, requests, newcomers = World("abc"), [], map(str, itertools.count())
@@ -209,6 +278,7 @@ def test_every_call_is_answered_whatever_happens_and_no_stream_is_left_over(even
             if event == "drain":
                 world.end(name, Dismissed())
     world.names.append("last")
+    requests += world.submit([Reset(LIVE)])
     world.wait(45)
     assert all(isinstance(request.outcome, State) for request in requests)
     assert sorted(world.streams.values()) == sorted(world.names)

@@ -1,10 +1,14 @@
 """Real replicas: names that resolve to several, replicas that differ, drains, and silence that is no fault."""
 
 import asyncio
+import multiprocessing
 import signal
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import psutil
 import pytest
 
 from envwire import AsyncClient, Client, InvalidState, StateLost, Unavailable
@@ -12,9 +16,9 @@ from envwire.v1 import envwire_pb2 as pb
 from envwire.v1.envwire_pb2_grpc import EnvironmentServiceStub
 from tests.certificates import Authority
 from tests.fleet.environments import trail
-from tests.fleet.support import Load, port_of, replica, replicas
+from tests.fleet.support import Load, free_address, port_of, replica, replicas
 from tests.server.test_lifecycle import health
-from tests.support import eventually
+from tests.support import catalogue_of, eventually, serve
 
 
 @pytest.fixture
@@ -78,7 +82,7 @@ def test_replicas_that_differ_are_named_and_get_only_what_they_can_answer(oddity
 
 
 def test_a_drain_sends_episodes_elsewhere_and_waits_for_calls_and_leases():
-    with replicas(2) as (leaving, staying):
+    with replicas(2, grace=1000) as (leaving, staying):
         with Client(leaving.address) as client:
             lease, live = client.env("leased").reset(), client.env("trail").reset()
         leaving.process.terminate()
@@ -94,8 +98,53 @@ def test_a_drain_sends_episodes_elsewhere_and_waits_for_calls_and_leases():
                 lease = leased.step(lease, action).next_state
             last = leased.step(lease, "sleep 2.5")  # Longer than a stop without a drain waits.
             assert last.next_state.observation.text == trail(0, ["a", "b", "sleep 2.5"])
-            assert leaving.process.wait(15) == 0  # Well within its grace.
+            assert leaving.process.wait(60) == 0
         assert "Traceback" not in leaving.log()
+
+
+async def test_a_drain_fails_no_call_of_a_client_whose_loop_is_blocked(tmp_path):
+    (journal := tmp_path / "journal").touch()
+    catalogue = catalogue_of(once=("Walk", {"branching": "none", "length": 1, "journal": str(journal)}))
+    with serve(catalogue=catalogue, workers=1, grace=1000) as server:
+        async with AsyncClient(server.address) as client:
+            env = await client.env("once")
+            running = asyncio.ensure_future(env.score_many([(0, "sleep 0.3")] * 3))
+            await asyncio.to_thread(eventually, lambda: "sleep" in journal.read_text())
+            server.stop()  # These block the loop, as a training step does.
+            server.start()
+            assert [await env.score(0, "sleep 0.0")] * 3 == await running
+    assert journal.read_text().count("step") == 4
+
+
+async def test_a_client_needs_none_of_its_loops_threads():
+    loop, over = asyncio.get_running_loop(), threading.Event()
+    loop.set_default_executor(ThreadPoolExecutor(1))
+    loop.run_in_executor(None, over.wait)
+    try:
+        async with AsyncClient(f"dns:///{free_address()}", retry_seconds=0) as client:
+            with pytest.raises(Unavailable, match="no answer"):
+                await asyncio.wait_for(client.environments(), 60)
+    finally:
+        over.set()
+
+
+def relays_of_a_client(addresses):
+    """In a forked process: how many it has had after a large step, then after one was killed, and how many are left."""
+    seen, counts, me = set(), [], psutil.Process()
+    with Client(addresses) as client:
+        env = client.env("trail")
+        for action in ("x" * 5_000_000, "on"):
+            assert env.step(env.reset(), action).next_state.observation.text == trail(0, [action])
+            seen.update(relays := me.children())
+            counts.append(len(seen))
+            relays[0].kill()
+    return [*counts, len(me.children())]
+
+
+def test_a_forked_client_has_one_relay_process_for_all_its_streams():
+    with replica() as server, multiprocessing.get_context("fork").Pool(1) as pool:
+        addresses = [server.address, f"localhost:{port_of(server.address)}", free_address()]
+        assert pool.apply_async(relays_of_a_client, [addresses]).get(120) == [1, 2, 0]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
 """Opens gRPC's channels, and says why a stream on one ended."""
 
+import contextlib
+import functools
 import re
 import socket
 import ssl
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
@@ -53,6 +56,12 @@ class Dialler:
     def stream(self, channel: Any, *frames: Any) -> Any:
         """With no serialisers, frames pass as bytes."""
         return channel.stream_stream(f"/{wire.SERVICE}/Stream")(*frames, metadata=self.metadata)
+
+    @contextlib.contextmanager
+    def opener(self, address: str, authority: str) -> Iterator[Any]:
+        """Gives a function from the frames to send to a blocking stream, which ends with this context at the latest."""
+        with self.channel(grpc, address, authority) as channel:
+            yield functools.partial(self.stream, channel)
 
     def explain(self, address: str, code: grpc.StatusCode | None, details: str | None, headers: Any) -> EnvwireError:
         """Why a stream ended. Only `Unavailable` is worth waiting out. This may block for a second."""

@@ -38,12 +38,13 @@ class Dispatcher:
         dial: Callable[[Lane], object],
         call_later: Callable[[float, Callable[[], None]], object],
     ) -> None:
-        self.fleet = Fleet(settings, dial)
+        self.fleet = Fleet(settings, dial, self._place_stranded)
         self._retry_seconds, self._call_later = settings.retry_seconds, call_later
         self._stranded: list[Request] = []  # No lane can take them yet.
         self._resting: list[Request] = []  # A server said Unavailable.
         self._ids = itertools.count(1)
         self._ever_open = False
+        self._last_failure: EnvwireError = Unavailable()
         frames.keep_freed_buffers()
 
     @property
@@ -74,13 +75,13 @@ class Dispatcher:
 
     def tick(self) -> None:
         self.fleet.tick()
-        self._place_again()
+        self._place_stranded()
+        self._give_up_on_stranded()
 
     def resolved(self, name: str, addresses: list[str]) -> None:
         self.fleet.resolved(name, addresses)
-        self._place_again()
-        if not self.fleet.lanes:
-            self._give_up_on_stranded(Unavailable(f"{name} resolves to no address"))
+        if not self.fleet.has_addresses:
+            self._last_failure = Unavailable(f"{name} resolves to no address")
 
     def linger(self, lane: Lane) -> float:
         """Seconds to wait for more calls. A message costs as much as ten steps, so a busy lane sends few."""
@@ -151,16 +152,16 @@ class Dispatcher:
         lane.heard(notice.coming_bytes)
         if notice.HasField("replica"):
             is_scout, lane.replica, self._ever_open = not lane.home, notice.replica, True
-            displaced = self.fleet.greeted(lane)
-            self._place_again(displaced.take_queued() if displaced else [])
+            if displaced := self.fleet.greeted(lane):
+                self._place_again(displaced.take_queued())
             if is_scout and lane.replica.draining:
                 self._scout_failed(lane, Unavailable(f"{lane.address} is shutting down"))
 
     def _scout_failed(self, lane: Lane, error: EnvwireError) -> None:
-        is_hopeless = self.fleet.failed(lane, error)
-        self._place_again()
-        if not self.fleet.homes:
-            self._give_up_on_stranded(error, is_hopeless)
+        self._last_failure = error
+        is_final = self.fleet.failed(lane, error, has_callers=bool(self._stranded))
+        if is_final or (self._stranded and time.monotonic() >= self._stranded[0].deadline):
+            self._give_up_on_stranded(at_once=is_final)
 
     def _place(self, request: Request) -> None:
         fleet = self.fleet
@@ -190,6 +191,7 @@ class Dispatcher:
         if not fleet.ready or (has_lease and fleet.search_for(request.replica)):
             request.deadline = request.deadline or time.monotonic() + self._patience
             self._stranded.append(request)
+            fleet.try_again()
             return None
         fleet.ready.rotate(-1)
         able = (lane for lane in fleet.ready if not (fleet.is_mixed and likeness.objection(lane.replica, request)))
@@ -198,12 +200,14 @@ class Dispatcher:
         request.finish(likeness.objection(fleet.ready[0].replica, request))
         return None
 
-    def _place_again(self, requests: Iterable[Request] = ()) -> None:
-        """These, and the stranded ones, now that the lanes may have changed."""
-        stranded, self._stranded = self._stranded, []
-        for request in (*stranded, *requests):
+    def _place_again(self, requests: Iterable[Request]) -> None:
+        for request in requests:
             if request.waiter is not None:
                 self._place(request)
+
+    def _place_stranded(self) -> None:
+        stranded, self._stranded = self._stranded, []
+        self._place_again(stranded)
 
     def _send_history(self, request: Request, lane: Lane) -> None:
         if lane.is_finished or lane.replica.draining:
@@ -211,11 +215,13 @@ class Dispatcher:
         else:
             lane.queued.appendleft(request)
 
-    def _give_up_on_stranded(self, error: EnvwireError, is_hopeless: bool = False) -> None:
-        now = time.monotonic()
-        for request in self._stranded:
-            if is_hopeless or now >= request.deadline:
-                request.finish(_copy(error))
+    def _give_up_on_stranded(self, at_once: bool = False) -> None:
+        if self.fleet.is_out_of_reach:
+            now = time.monotonic()
+            for request in self._stranded:
+                if at_once or now >= request.deadline:
+                    request.finish(_copy(self._last_failure))
+            self._stranded = [request for request in self._stranded if request.waiter is not None]
 
     def _rest(self, request: Request, error: Unavailable, lane: Lane) -> None:
         if self._is_overdue(request):

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
@@ -20,6 +21,7 @@ from envwire.transport.settings import Settings
 from envwire.transport.threads import ThreadConnection
 
 _SETTLE_SECONDS = 0.02  # gRPC reports a cancellation from its own thread, and complains if the loop is gone by then.
+_STATUS_POLLS = 25
 
 
 def connect(settings: Settings) -> TaskConnection | BridgedConnection:
@@ -32,6 +34,7 @@ class TaskConnection:
         self._dialler = channels.Dialler(settings.credentials)
         self._dispatcher = Dispatcher(settings, self._dial, self.loop.call_later)
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._helpers = ThreadPoolExecutor(thread_name_prefix="envwire")  # The loop's own may all be taken.
         self._put_off: list[Callable[[], None]] | None = None
         self._keep_up(self._tick)
         for name in settings.names:
@@ -63,6 +66,7 @@ class TaskConnection:
         self._dispatcher.stop(InvalidRequest("the client was closed during the call"))
         for task in self._tasks:
             task.cancel()
+        self._helpers.shutdown(wait=False)
 
     def _start(self, work: Callable[[], Coroutine[Any, Any, Any]], then: Callable[[Any], None]) -> None:
         """`then` gets the work's result, or None if it was cancelled."""
@@ -97,7 +101,7 @@ class TaskConnection:
 
     async def _resolve(self, name: str) -> None:
         while True:
-            self._dispatcher.resolved(name, await asyncio.to_thread(channels.resolve, name))
+            self._dispatcher.resolved(name, await self.loop.run_in_executor(self._helpers, channels.resolve, name))
             await asyncio.sleep(channels.RESOLVE_SECONDS)
 
     def _dial(self, lane: Lane) -> None:
@@ -112,15 +116,15 @@ class TaskConnection:
             async with self._dialler.channel(grpc.aio, lane.address, lane.authority) as channel:
                 stream = self._dialler.stream(channel)
                 await self._use(lane, stream)
-                ending = lane.address, await stream.code(), await stream.details(), await stream.initial_metadata()
-            return await asyncio.to_thread(self._dialler.explain, *ending)
+                ending = lane.address, await _code(stream), await stream.details(), await stream.initial_metadata()
+            return await self.loop.run_in_executor(self._helpers, self._dialler.explain, *ending)
         except Exception as cause:  # Were the lane not closed, its callers would wait for ever.
             return Unavailable(f"cannot reach {lane.address}: {cause!r}")
 
     async def _use(self, lane: Lane, stream: Any) -> None:
         lane.attach((work := asyncio.Event()).set, stream.cancel)
-        # In a task of its own, as cancelling a stream raises CancelledError in whoever reads it.
-        reader = self.loop.create_task(self._read(lane, stream, work))
+        # In tasks of their own, as cancelling a stream raises CancelledError in whoever uses it.
+        reader, writer = map(self.loop.create_task, (self._read(lane, stream), self._write(lane, stream, work)))
         try:
             await asyncio.wait([reader])
         except asyncio.CancelledError:
@@ -129,20 +133,14 @@ class TaskConnection:
             raise
         finally:
             reader.cancel()
+            writer.cancel()
         if reader.cancelled() or reader.exception():
             stream.cancel()
 
-    async def _read(self, lane: Lane, stream: Any, work: asyncio.Event) -> None:
+    async def _read(self, lane: Lane, stream: Any) -> None:
         with contextlib.suppress(grpc.RpcError):
-            if (greeting := await stream.read()) is grpc.aio.EOF:
-                return
-            self._dispatcher.received(lane, greeting)
-            writer = self.loop.create_task(self._write(lane, stream, work))
-            try:
-                while (frame := await stream.read()) is not grpc.aio.EOF:
-                    self._dispatcher.received(lane, frame)
-            finally:
-                writer.cancel()
+            async for frame in stream:  # Unlike `read`, this still gives what has come once a write has failed.
+                self._dispatcher.received(lane, frame)
 
     async def _write(self, lane: Lane, stream: Any, work: asyncio.Event) -> None:
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):  # The reader reports the end.
@@ -174,6 +172,14 @@ class BridgedConnection:
 
     async def wait_closed(self) -> None:
         pass
+
+
+async def _code(stream: Any) -> Any:
+    """A write to a stream that the server has ended makes it INTERNAL, until the server's own status is read."""
+    for _ in range(_STATUS_POLLS):
+        if await stream.code() is grpc.StatusCode.INTERNAL:
+            await asyncio.sleep(_SETTLE_SECONDS)
+    return await stream.code()
 
 
 def _settle(answered: asyncio.Future[None]) -> None:

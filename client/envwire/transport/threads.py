@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,7 +16,7 @@ from envwire.transport import channels, forks
 from envwire.transport.dispatcher import Dispatcher
 from envwire.transport.fleet import TICK_SECONDS
 from envwire.transport.lane import Lane
-from envwire.transport.relay import RelayedStream
+from envwire.transport.relay import Relay
 from envwire.transport.requests import Countdown, Request
 from envwire.transport.settings import Settings
 
@@ -29,7 +29,8 @@ class ThreadConnection:
         self._lock = threading.RLock()  # Guards the dispatcher. A finalizer may close us while we hold it.
         self._closed = threading.Event()
         self._dispatcher = Dispatcher(settings, lambda lane: self._start(self._run, lane), self._call_later)
-        self._threads: set[threading.Thread] = set()
+        self._threads = weakref.WeakSet[threading.Thread]()
+        self._relay = Relay(self._dialler) if forks.grpc_is_inherited else None
         with self._lock:
             self._dispatcher.fleet.start()
             self._start(self._tick)
@@ -63,9 +64,11 @@ class ThreadConnection:
         with self._lock:
             self._closed.set()
             self._dispatcher.stop(InvalidRequest("the client was closed during the call"))
-            lanes, threads = list(self._dispatcher.fleet.lanes), self._threads - {threading.current_thread()}
+            lanes, threads = list(self._dispatcher.fleet.lanes), {*self._threads} - {threading.current_thread()}
         for lane in lanes:
             lane.hang_up()
+        if self._relay:
+            self._relay.close()
         deadline = time.monotonic() + 1
         for thread in threads:
             thread.join(deadline - time.monotonic())  # One that is inside gRPC when Python exits aborts the process.
@@ -73,7 +76,7 @@ class ThreadConnection:
     def _start(self, work: Callable[..., None], *arguments: object) -> None:
         thread = threading.Thread(target=work, args=arguments, name="envwire", daemon=True)
         thread.start()
-        self._threads = {thread, *filter(threading.Thread.is_alive, self._threads)}
+        self._threads.add(thread)
 
     def _call_later(self, seconds: float, function: Callable[[], object]) -> None:
         def later() -> None:
@@ -100,7 +103,7 @@ class ThreadConnection:
             return
         try:
             self._revive()
-            with _opener(self._dialler, lane) as open_stream:
+            with (self._relay or self._dialler).opener(lane.address, lane.authority) as open_stream:
                 error = self._use(lane, open_stream)
         except EnvwireError as failure:
             error = failure
@@ -138,12 +141,3 @@ class ThreadConnection:
                     work.wait()
             if frame is not None:
                 yield frame
-
-
-@contextlib.contextmanager
-def _opener(dialler: channels.Dialler, lane: Lane) -> Iterator[Any]:
-    if forks.grpc_is_inherited:
-        yield functools.partial(RelayedStream, dialler, lane)
-    else:
-        with dialler.channel(grpc, lane.address, lane.authority) as channel:
-            yield functools.partial(dialler.stream, channel)
