@@ -9,7 +9,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from envwire import Client, Unauthenticated
+from envwire import AsyncClient, Client, State, Unauthenticated
 from envwire.v1 import envwire_pb2 as pb
 from envwire.v1.envwire_pb2_grpc import EnvironmentServiceStub
 from tests.certificates import Authority
@@ -51,6 +51,15 @@ def test_leases_and_large_and_slow_steps_cross_a_drain(way):
             states = [result.next_state for result in env.step_many([(state, action) for state in states])]
         assert {state.observation.text for state in states} == {trail(0, actions)}
         assert servers[0].process.wait(60) == 0
+
+
+@every_way
+async def test_new_leases_miss_a_replica_that_drained_while_the_loop_was_blocked(way):
+    with replicas(3) as servers, balancer(way, servers) as address:
+        async with AsyncClient(address) as client:
+            env = await client.env("leased")
+            assert servers[0].stop() == 0
+            assert [type(state) for state in await env.reset_many([(0, 0)] * 6)] == [State] * 6
 
 
 @pytest.mark.parametrize("way", ["nginx", "haproxy", "haproxy tcp"])

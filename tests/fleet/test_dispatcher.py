@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from envwire import EnvironmentSpec, State, Unauthenticated, Unavailable, frames
 from envwire.transport.dispatcher import Dispatcher
-from envwire.transport.lane import Dismissed
 from envwire.transport.requests import Countdown, Reset, Step
 from envwire.transport.settings import NO_CREDENTIALS, Settings
 from envwire.v1 import envwire_pb2 as pb
@@ -60,9 +59,11 @@ class World:
         for lane in self.lanes_to(name):
             self._say(lane, _greeting(name, draining=True))
 
-    def end(self, name, error=None):
+    def end(self, name, with_farewell=False):
         for lane in self.lanes_to(name):
-            self._close(lane, error or Unavailable("cut"))
+            if with_farewell:
+                self.dispatcher.received(lane, _greeting("", draining=True))
+            self._close(lane)
 
     def lanes_to(self, name):
         return [lane for lane, its in self.streams.items() if its == name]
@@ -73,7 +74,7 @@ class World:
         if name not in self.names:
             return self.dispatcher.closed(lane, self.refusal)
         self.streams[lane] = name
-        lane.attach(lambda: None, lambda: self._close(lane, Unavailable("timed out")))
+        lane.attach(lambda: None, lambda: self._close(lane))
         return self._say(lane, _greeting(name))
 
     def _serve(self, lane):
@@ -86,15 +87,15 @@ class World:
                 reply = frames.error_reply(id, Unavailable("no worker")) if name in self.broken else reply
                 self._say(lane, next(frames.write_replies([reply], 1000)))
         if lane.is_finished and name not in self.silent:
-            self._close(lane, Dismissed())
+            self._close(lane)
 
     def _say(self, lane, message):
         if self.streams[lane] not in self.silent:
             self.dispatcher.received(lane, message)
 
-    def _close(self, lane, error):
+    def _close(self, lane):
         del self.streams[lane]
-        self.dispatcher.closed(lane, error)
+        self.dispatcher.closed(lane, Unavailable("the stream ended"))
 
 
 def _greeting(name, draining=False):
@@ -171,14 +172,14 @@ def test_a_lease_finds_its_replica_again_behind_the_balancer():
     assert step.outcome.next_state.replica == state.replica
 
 
-@pytest.mark.parametrize(("ending", "may_have_run"), [(Dismissed(), False), (Unavailable("cut"), True)])
-def test_a_call_is_marked_as_resent_only_where_it_may_have_run(ending, may_have_run):
+@pytest.mark.parametrize("may_have_run", [False, True])
+def test_a_call_is_marked_as_resent_only_where_it_may_have_run(may_have_run):
     world = World("a")
     world.wait(1)
     world.silent.add("a")
     world.reset(1, LEASED)
     world.names = ["b"]
-    world.end("a", ending)
+    world.end("a", with_farewell=not may_have_run)
     world.wait(6)
     assert world.ran == [("a", False), ("b", may_have_run)]
 
@@ -276,7 +277,7 @@ def test_every_call_is_answered_whatever_happens_and_no_stream_is_left_over(even
         if name and event in ("drain", "mute", "die"):
             world.names.remove(name)
             if event == "drain":
-                world.end(name, Dismissed())
+                world.end(name, with_farewell=True)
     world.names.append("last")
     requests += world.submit([Reset(LIVE)])
     world.wait(45)

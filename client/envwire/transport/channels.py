@@ -14,7 +14,6 @@ import grpc
 from envwire import limits, wire
 from envwire.errors import EnvwireError, InvalidRequest, Unauthenticated, Unavailable
 from envwire.transport import pem
-from envwire.transport.lane import Dismissed
 from envwire.transport.settings import Credentials
 
 RESOLVE_SECONDS = 3.0
@@ -69,7 +68,7 @@ class Dialler:
         if refusal := dict(tuple(headers or ())).get("envwire-refused"):
             return Unauthenticated(f"{address}: {refusal}")
         if code is grpc.StatusCode.OK:
-            return Dismissed(f"{address} is shutting down")
+            return Unavailable(f"{address} is shutting down")
         if code is grpc.StatusCode.UNAUTHENTICATED:
             return Unauthenticated(f"{address}: {details}")
         if code is grpc.StatusCode.UNIMPLEMENTED:

@@ -11,7 +11,7 @@ from envwire import frames, limits, wire
 from envwire.errors import EnvwireError, HistoryNeeded, InvalidState, Unavailable
 from envwire.transport import likeness
 from envwire.transport.fleet import Fleet, backoff
-from envwire.transport.lane import Dismissed, Lane
+from envwire.transport.lane import Lane
 from envwire.transport.requests import Request, Waiter
 from envwire.transport.settings import Settings
 from envwire.v1 import envwire_pb2 as pb
@@ -139,7 +139,7 @@ class Dispatcher:
         self.fleet.closed(lane)
         unanswered = lane.take_sent()
         for request in unanswered:
-            if request.is_leased and not isinstance(error, Dismissed):
+            if request.is_leased and not lane.is_dismissed:
                 # Only this replica can know whether the call ran.
                 request.resent, request.has_details, request.replica = True, True, lane.home
             if self._is_overdue(request):
@@ -150,7 +150,9 @@ class Dispatcher:
 
     def _read_notice(self, lane: Lane, notice: pb.StreamResponse) -> None:
         lane.heard(notice.coming_bytes)
-        if notice.HasField("replica"):
+        if notice.replica.draining and not notice.replica.name:
+            lane.is_dismissed = True
+        elif notice.HasField("replica"):
             is_scout, lane.replica, self._ever_open = not lane.home, notice.replica, True
             if displaced := self.fleet.greeted(lane):
                 self._place_again(displaced.take_queued())
@@ -277,4 +279,4 @@ def _can_be_written(request: Request) -> bool:
 
 def _copy(error: EnvwireError) -> EnvwireError:
     """Each caller raises an error of its own, or their tracebacks would pile up on one."""
-    return (Unavailable if isinstance(error, Dismissed) else type(error))(*error.args)
+    return type(error)(*error.args)

@@ -6,7 +6,6 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-from envwire.errors import Unavailable
 from envwire.transport.requests import Request
 from envwire.v1 import envwire_pb2 as pb
 
@@ -14,10 +13,6 @@ from envwire.v1 import envwire_pb2 as pb
 _OPEN_TICKS, _SILENT_TICKS, _IDLE_TICKS = 6, 10, 20
 _SLOWEST_BYTES_A_TICK = 100_000
 _NO_CALL = 0
-
-
-class Dismissed(Unavailable):
-    """The server ended the stream in good order, so the calls that it left unanswered never ran."""
 
 
 class Lane:
@@ -31,6 +26,8 @@ class Lane:
         """The replica's name, once it has greeted."""
         self.is_finished = False
         """There is nothing more to send. The server ends the stream when it has answered the rest."""
+        self.is_dismissed = False
+        """The server has said farewell, so the calls that it left unanswered never ran."""
         self.queued: deque[Request] = deque()
         self.sent: dict[int, Request] = {}
         self.sent_bytes = 0

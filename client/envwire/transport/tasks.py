@@ -21,7 +21,6 @@ from envwire.transport.settings import Settings
 from envwire.transport.threads import ThreadConnection
 
 _SETTLE_SECONDS = 0.02  # gRPC reports a cancellation from its own thread, and complains if the loop is gone by then.
-_STATUS_POLLS = 25
 
 
 def connect(settings: Settings) -> TaskConnection | BridgedConnection:
@@ -116,7 +115,7 @@ class TaskConnection:
             async with self._dialler.channel(grpc.aio, lane.address, lane.authority) as channel:
                 stream = self._dialler.stream(channel)
                 await self._use(lane, stream)
-                ending = lane.address, await _code(stream), await stream.details(), await stream.initial_metadata()
+                ending = lane.address, await stream.code(), await stream.details(), await stream.initial_metadata()
             return await self.loop.run_in_executor(self._helpers, self._dialler.explain, *ending)
         except Exception as cause:  # Were the lane not closed, its callers would wait for ever.
             return Unavailable(f"cannot reach {lane.address}: {cause!r}")
@@ -172,14 +171,6 @@ class BridgedConnection:
 
     async def wait_closed(self) -> None:
         pass
-
-
-async def _code(stream: Any) -> Any:
-    """A write to a stream that the server has ended makes it INTERNAL, until the server's own status is read."""
-    for _ in range(_STATUS_POLLS):
-        if await stream.code() is grpc.StatusCode.INTERNAL:
-            await asyncio.sleep(_SETTLE_SECONDS)
-    return await stream.code()
 
 
 def _settle(answered: asyncio.Future[None]) -> None:

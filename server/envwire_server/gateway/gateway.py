@@ -96,7 +96,8 @@ class Gateway:
         self._service.stop_reading()
         await self._server.stop(_LAST_CALL_SECONDS)
         await asyncio.gather(*(pool.stop() for pool in self._pools))
-        logs.note("stopped", "stopped")
+        if self._router.routes:  # It has served.
+            logs.note("stopped", "stopped")
 
     def _health_changed(self) -> None:
         self._health_updates.add(update := asyncio.create_task(self._publish_health()))

@@ -19,6 +19,8 @@ _HELD_BYTES = 64 * limits.MIB  # Past this the stream is not read, and flow cont
 _CALL_BYTES = 1024
 _HEARTBEAT_SECONDS, _FAREWELL_SECONDS = 2.5, 1.0
 _HOLD_SECONDS, _HOLD_SECONDS_A_CALL = 0.002, 0.0001  # How long replies wait for the rest of their frame.
+# "All that I read is answered." A status of OK would say as much, but a client that is still writing can lose that.
+_FAREWELL = pb.StreamResponse(replica=pb.Replica(draining=True)).SerializeToString()
 
 
 class _Frame:
@@ -63,11 +65,13 @@ class Stream:
                 await self._has_news.wait()
                 self._has_news.clear()
                 await self._write()
-            if not self._reader.cancelled() and isinstance(self._reader.exception(), DecodeError | ValueError):
+            if self._reader.cancelled():
+                await self._context.write(_FAREWELL)
+                if replica.draining:  # HAProxy drops what it holds when we end a stream first.
+                    await asyncio.sleep(_FAREWELL_SECONDS)
+            elif isinstance(self._reader.exception(), DecodeError | ValueError):
                 reason = "a message is not a StreamRequest with columns of equal length"
                 await self._context.abort(grpc.StatusCode.INVALID_ARGUMENT, reason)
-            if self._reader.cancelled() and replica.draining:  # HAProxy drops what it holds when we end a stream first.
-                await asyncio.sleep(_FAREWELL_SECONDS)
         finally:
             self._heartbeat.cancel()
             self._reader.cancel()
