@@ -7,6 +7,7 @@ sweep that was stopped goes on where it was. Failures, and ids that are named, a
 import argparse
 import collections
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -22,6 +23,7 @@ import psutil
 from envwire import EnvwireError, InvalidRequest, testing
 from envwire_server import probe
 from envwire_server.launching import worker_variables
+from envwire_server.pool.child import Local
 
 ROOT = Path(__file__).parent.parent
 LEDGERS = ROOT / ".tools/sweep"
@@ -31,16 +33,19 @@ _GAME = re.compile(r"\w+/(?:MiniGrid-|BabyAI-)?(?:(?![SN]\d)[^-])*")
 
 
 class ForkedProbe(psutil.Process):
-    """Stands in for the checker's `Popen`. Importing a library twice for each id would cost more than the checks."""
+    """Stands in for the checker's `spawn`. Importing a library twice for each id would cost more than the checks."""
 
-    def __init__(self, command, *, pass_fds, **settings):
+    refusal, memory, kill = Local.refusal, Local.memory, Local.kill
+
+    def __init__(self, place, module, descriptors, output):
         pid = os.fork()
         if pid == 0:
             try:
-                self._become_probe(pass_fds)
+                self._become_probe(descriptors)
             finally:
                 os._exit(1)
         super().__init__(pid)
+        self._inspector = psutil.Process(pid)
 
     def poll(self):
         with contextlib.suppress(psutil.TimeoutExpired):
@@ -49,6 +54,7 @@ class ForkedProbe(psutil.Process):
     @staticmethod
     def _become_probe(descriptors):
         os.setsid()
+        gc.freeze()  # Or the parent's garbage would close descriptors that have been used again.
         null = os.open(os.devnull, os.O_RDWR)
         for standard in range(3):
             os.dup2(null, standard)
@@ -63,7 +69,7 @@ class ForkedProbe(psutil.Process):
 
 def check(id, **options):
     try:
-        with mock.patch("psutil.Popen", ForkedProbe):
+        with mock.patch.object(probe, "spawn", ForkedProbe):
             report = testing.check(id, check_timeout=HANG_SECONDS, **options)
     except EnvwireError as error:
         reason = str(error).removeprefix(f"cannot load {id}: ")
