@@ -13,6 +13,7 @@ from envwire.state import EnvironmentSpec, State, StepResult
 from envwire.transport.requests import Checkpoint, Release, Request, Reset, Reveal, Score, Step
 
 AnyAction = str | Action | agents.Action
+ScoreArguments = tuple[int, AnyAction] | tuple[int, AnyAction, int]
 
 
 class Runner(Protocol):
@@ -55,8 +56,8 @@ class Env:
         """`step` for each (state, action), in order, with an error in the place of each failure."""
         return self._call_many(Step, pairs)
 
-    def score_many(self, pairs: Iterable[tuple[int, AnyAction]]) -> list[SignalBundle | EnvwireError]:
-        """`score` for each (task, response), in order, with an error in the place of each failure."""
+    def score_many(self, pairs: Iterable[ScoreArguments]) -> list[SignalBundle | EnvwireError]:
+        """`score` for each (task, response) or (task, response, seed), in order, with errors in place of failures."""
         return self._call_many(Score, pairs)
 
     def checkpoint(self, state: State) -> None:
@@ -121,7 +122,7 @@ class AsyncEnv:
     async def step_many(self, pairs: Iterable[tuple[State, AnyAction]]) -> list[StepResult | EnvwireError]:
         return await self._call_many(Step, pairs)
 
-    async def score_many(self, pairs: Iterable[tuple[int, AnyAction]]) -> list[SignalBundle | EnvwireError]:
+    async def score_many(self, pairs: Iterable[ScoreArguments]) -> list[SignalBundle | EnvwireError]:
         return await self._call_many(Score, pairs)
 
     async def checkpoint(self, state: State) -> None:
@@ -134,7 +135,7 @@ class AsyncEnv:
         return await self._call(Reveal(self.spec, state, trusted=False))
 
     async def send(self, requests: Sequence[Request]) -> None:
-        """Give each request its outcome. For a batch that the `_many` methods cannot express."""
+        """Give each request its outcome. With this, a runner can wrap an env."""
         await self._runner.run(requests)
 
     def __repr__(self) -> str:
@@ -161,10 +162,10 @@ def _prepare(
     kind: Callable[..., Request], spec: EnvironmentSpec, pairs: Iterable[Any]
 ) -> tuple[list[Request], list[Request]]:
     """A request for each pair, and those among them that are fit to send."""
-    requests = []
+    requests, lengths = [], (2, 3) if kind is Score else (2,)
     for pair in pairs:
         try:
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
+            if not isinstance(pair, tuple | list) or len(pair) not in lengths:
                 raise InvalidRequest("each item must be a pair of arguments, such as (task, seed) or (state, action)")
             request = kind(spec, *pair)
         except EnvwireError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import json
 import operator
@@ -16,11 +17,11 @@ from envwire.agents.loops import awaitable, run_blocking
 from envwire.conversation import Message
 from envwire.env import AsyncEnv, Env
 from envwire.errors import EnvwireError, InvalidRequest
+from envwire.state import State
 from envwire.training.scoring import with_retries
 from envwire.training.tasks import MESSAGE_KEY, Task
 from envwire.training.templates import text_only
 from envwire.training.vocabulary import defuse_usual_controls
-from envwire.transport.requests import Release, Reset
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
@@ -173,12 +174,13 @@ async def _prompts(env: AsyncEnv, tasks: Sequence[Task]) -> list[list[Message]]:
     prompts = []
     size = _RESETS_AT_ONCE.get(env.spec.branching, _LIVE_RESETS_AT_ONCE)
     for first in range(0, len(tasks), size):
-        rows = range(len(tasks))[first : first + size]
-        states = await with_retries(env, rows, lambda row: Reset(env.spec, tasks[row].task, tasks[row].seed))
-        for row, state in states.items():
+        batch = tasks[first : first + size]
+        states = await with_retries(env.reset_many, [(task.task, task.seed) for task in batch])
+        if env.spec.branching != "pure":  # Releasing is only a hint, so it may fail.
+            releases = [env.release(state) for state in states if isinstance(state, State)]
+            await asyncio.gather(*releases, return_exceptions=True)
+        for task, state in zip(batch, states, strict=True):
             if isinstance(state, EnvwireError):
-                raise type(state)(f"task {tasks[row].task}: {state}")
+                raise type(state)(f"task {task.task}: {state}")
             prompts.append([*map(_for_trainer, state.observation.messages)] or [{"role": "user", "content": ""}])
-        if env.spec.branching != "pure":
-            await env._runner.run([Release(env.spec, state) for state in states.values()])
     return prompts

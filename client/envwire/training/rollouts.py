@@ -58,8 +58,8 @@ class Player:
         """An episode that fails is played again from its start. One that keeps failing gives its error."""
         try:
             await self._source.connect()
-        except Unavailable as error:
-            return error
+        except Unavailable as outage:
+            return outage
         env = self._source.find(task)
         for _ in range(ATTEMPTS):
             policy, witness = _TokenPolicy(task, template, generate, room, one_sample), _Witness(env)
@@ -68,10 +68,10 @@ class Player:
             trajectory = await engine.rollout(Start(task.task, task.seed))
             if (described := trajectory.failure) is None:
                 return policy.episode(trajectory, self._source.signals)
-            failure = policy.error or witness.error or EnvwireError(f"{described}\n{described.traceback}")
-            if not isinstance(failure, FAILURES):
-                raise failure
-            if not isinstance(failure, RETRIED):
+            error = policy.error or witness.error or EnvwireError(f"{described}\n{described.traceback}")
+            if not isinstance(error, FAILURES):
+                raise error
+            if not isinstance(failure := error, RETRIED):
                 break
         return failure
 

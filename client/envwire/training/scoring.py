@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from envwire.agents.loops import run_blocking
 from envwire.conversation import Action
@@ -14,13 +14,13 @@ from envwire.errors import EnvironmentFailed, EnvwireError, InvalidRequest, Stat
 from envwire.signals import SignalBundle
 from envwire.training.source import EnvOrAddress, Source
 from envwire.training.tasks import Task
-from envwire.transport import requests
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 RETRIED = (EnvironmentFailed, StateLost)
 """Tried `ATTEMPTS` times here. The SDK has retried `Unavailable` by the time that it raises it."""
-FAILURES: tuple[type[EnvwireError], ...] = (*RETRIED, Unavailable)
+FAILURES = (*RETRIED, Unavailable)
 """What leaves one sample without a score. Any other error is a mistake in the set-up, and stops the training."""
 ATTEMPTS = 3
 
@@ -77,11 +77,8 @@ class Scorer:
         outcomes: dict[int, SignalBundle | EnvwireError] = {}
 
         async def score_rows(env: AsyncEnv) -> None:
-            def request(row: int) -> requests.Request:
-                task = parsed[row]
-                return requests.Score(env.spec, task.task, responses[row], task.seed)
-
-            outcomes.update(await with_retries(env, rows[env], request))
+            items = [(parsed[row].task, responses[row], parsed[row].seed) for row in rows[env]]
+            outcomes.update(zip(rows[env], await with_retries(env.score_many, items), strict=True))
 
         await asyncio.gather(*map(score_rows, rows))
         return self._scores([outcomes[row] for row in range(len(tasks))])
@@ -97,20 +94,18 @@ class Scorer:
 
 
 async def with_retries(
-    env: AsyncEnv, rows: Sequence[int], request: Callable[[int], requests.Request]
-) -> dict[int, Any]:
-    """Each row's result or failure. Only the rows that failed are sent again."""
-    outcomes: dict[int, Any] = {}
-    for _ in range(ATTEMPTS):
-        batch = list(map(request, rows))
-        await env._runner.run(batch)
-        outcomes.update(zip(rows, (call.outcome for call in batch), strict=True))
-        rows = [row for row in rows if isinstance(outcomes[row], EnvwireError)]
-        for row in rows:
-            if not isinstance(outcomes[row], FAILURES):
-                raise outcomes[row]
-        if not (rows := [row for row in rows if isinstance(outcomes[row], RETRIED)]):
+    call_many: Callable[[list[Item]], Awaitable[list[Result | EnvwireError]]], items: list[Item]
+) -> list[Result | EnvwireError]:
+    """Each item's result or failure. Only those that failed are sent again."""
+    outcomes = await call_many(items)
+    for _ in range(ATTEMPTS - 1):
+        if not (rows := [row for row, outcome in enumerate(outcomes) if isinstance(outcome, RETRIED)]):
             break
+        for row, outcome in zip(rows, await call_many([items[row] for row in rows]), strict=True):
+            outcomes[row] = outcome
+    for outcome in outcomes:
+        if isinstance(outcome, EnvwireError) and not isinstance(outcome, FAILURES):
+            raise outcome
     return outcomes
 
 

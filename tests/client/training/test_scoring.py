@@ -34,6 +34,12 @@ def test_every_row_has_every_signal_and_its_own_seed(sums):
     assert scores[2].signals == {"correct": 0.0, "format": 0.0, "length": 2.0}
 
 
+def test_score_many_takes_a_seed(sums):
+    plain, seeded, too_long = sums.score_many([(1, "7001"), (1, "7006", 5), (1, "7006", 5, 0)])
+    assert (plain.total, seeded.total, type(too_long)) == (1.5, 1.5, InvalidRequest)
+    assert isinstance(sums.reset_many([(1, 2, 3)])[0], InvalidRequest)
+
+
 async def test_an_async_env_and_an_address_score_alike(address, sums):
     async with envwire.AsyncClient(address) as client:
         for scorer in (Scorer(await client.env("sums")), pickle.loads(pickle.dumps(Scorer([address])))):
