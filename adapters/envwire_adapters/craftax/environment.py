@@ -14,7 +14,7 @@ from craftax.craftax_env import make_craftax_env_from_name
 
 from envwire import Action, Environment, RewardType, Signal, SignalBundle, TimeStep
 from envwire_adapters.craftax.views import ClassicView, FullView
-from envwire_adapters.text_games.commands import command_in
+from envwire_adapters.replies import HOW_TO_REPLY, line_in
 
 GAMES = {"Craftax-Classic": ("craftax_classic", ClassicView), "Craftax": ("craftax", FullView)}
 
@@ -70,13 +70,12 @@ class Craftax(Environment[Saved]):
             f"You are playing {self._game}. Stay alive, and unlock as many achievements as you can: "
             f"{', '.join(self._achievements.values())}.\n"
             f"An action is one of {', '.join(self._actions)}. "
-            "A direction turns you and moves you. `do` gathers, drinks, eats or attacks what you face. "
-            "Reply with only your action, or end your reply with it inside <answer></answer>."
+            "A direction turns you and moves you. `do` gathers, drinks, eats or attacks what you face. " + HOW_TO_REPLY
         )
         return TimeStep(f"{opening}\n\n{self._view.describe(seen, state)}", hidden=self._save(key, state))
 
     def step(self, hidden: Saved, action: Action) -> TimeStep[Saved]:
-        name = re.sub(r"[ -]", "_", (command_in(action.text) or "").lower()).removeprefix("move_").rstrip(".")
+        name = re.sub(r"[ -]", "_", (line_in(action.text) or "").lower()).removeprefix("move_").rstrip(".")
         before = self._load(hidden)
         number = self._actions.get(name, self._actions["noop"])
         key, seen, state, reward, is_over = jax.device_get(self._step(hidden.key, before, number))

@@ -16,6 +16,7 @@ _OTHER_REASONING_TAGS = {
     "<|channel|>final<|message|>": "</think>",
 }
 _ANSWER_TAG = re.compile(r"<(/?)(?:final_)?answer>", re.IGNORECASE)
+_ACTION_MARK = re.compile(r"(?:(?<=<)|(?<=</))action(?=>)|\baction(?=\**:)", re.IGNORECASE)
 _MOST_MARKS = 1000
 """How many marks of one kind are tried, from the end. A flood of empty ones would hold a worker for seconds."""
 
@@ -51,6 +52,18 @@ def without_reasoning(response: str) -> str:
 def marked_answer(response: str) -> str | None:
     """The last answer, outside reasoning, in `<answer>` tags or `\\boxed{}`, or after `####` or `Answer:`."""
     return last_marked(without_reasoning(response))
+
+
+def action_in(response: str) -> str | None:
+    """What is marked as the answer, in `<action>` tags or after `Action:`, or else all that is not reasoning.
+
+    None for reasoning alone, which is not the empty action that some games take.
+    """
+    reply = without_reasoning(response)
+    if response and not reply:
+        return None
+    reply = _with_answer_marks(reply)
+    return last_marked(reply) or after_open_tag(reply)
 
 
 def format_signal(response: str, weight: float) -> Signal:
@@ -105,6 +118,21 @@ def _split_reasoning(response: str) -> tuple[str, bool]:
 
 def _latest(mark: re.Pattern[str], reply: str, start: int) -> deque[re.Match[str]]:
     return deque(mark.finditer(reply, start), maxlen=_MOST_MARKS)
+
+
+def _with_answer_marks(reply: str) -> str:
+    """The marks of an action as those of an answer. The word stays where it is no mark, as in "live action: 2"."""
+    pieces: list[str] = []
+    end = 0
+    for mark in _latest(_ACTION_MARK, reply, 0):
+        if reply[mark.end()] == ">" or _may_start_label(reply, mark.start()):
+            pieces += reply[end : mark.start()], "answer"
+            end = mark.end()
+    return "".join([*pieces, reply[end:]])
+
+
+def _may_start_label(reply: str, position: int) -> bool:
+    return _LABEL_START.search(reply, max(0, position - 40), position) is not None
 
 
 def _last_tagged(reply: str) -> tuple[str | None, int]:
@@ -165,9 +193,7 @@ def _last_labelled(reply: str, start: int) -> str | None:
         elif mark[0] == "A:":
             label = _SHORT_LABEL.match(reply, position)
         else:
-            label = _LABEL_END.match(reply, position)
-            if label and not _LABEL_START.search(reply, max(0, position - 40), position):
-                label = None
+            label = _LABEL_END.match(reply, position) if _may_start_label(reply, position) else None
         if label is None:
             continue
         line, _, below = reply[label.end() : limit].partition("\n")

@@ -13,12 +13,11 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from envwire import InvalidRequest
-from envwire_adapters.grading.extraction import after_open_tag, last_marked, without_reasoning
+from envwire_adapters.grading.extraction import action_in
 from envwire_adapters.gymnasium.observations import as_text
 
 _LONGEST_PROSE = 4096
 _LONGEST_NUMBER = 40
-_ACTION_MARK = re.compile(r"(?:(?<=<)|(?<=</))action(?=>)|\baction(?=\**:)", re.IGNORECASE)
 _CONCLUSION = re.compile(r"[.!]\s|\n|\b(?:so|therefore)\b")
 _REASON = re.compile(r" (?:because|since|towards?|to (?:avoid|reach|get))\b(?:(?!\b(?:but|so|wait)\b)[^.!?\n])*")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,20}")
@@ -42,11 +41,8 @@ class ActionReader(ABC):
 
     def read(self, reply: str) -> Any:
         """The action that a whole reply gives, or None."""
-        said = without_reasoning(reply)
-        if reply and not said:  # Reasoning alone is not the empty string, which a Text space may hold.
-            return None
-        marked = last_marked(_ACTION_MARK.sub("answer", said))
-        return self.parse(after_open_tag(said) if marked is None else marked)
+        action = action_in(reply)
+        return None if action is None else self.parse(action)
 
     @abstractmethod
     def parse(self, text: str) -> Any:

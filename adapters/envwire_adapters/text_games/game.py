@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep
-from envwire_adapters.text_games.commands import command_in
+from envwire_adapters.replies import line_in
 
 UNREADABLE = "Nothing happens. Reply with one command, on one line of plain text."
 
@@ -51,7 +51,7 @@ class TextGame(LiveEnvironment):
         before = self._scene.score
         self._turns += 1
         try:
-            if (command := command_in(action.text)) is None:
+            if (command := line_in(action.text)) is None:
                 raise Refused(UNREADABLE)
             self._scene = self.play(command)
             shown = self._show(self._scene.text)

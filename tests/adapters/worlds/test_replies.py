@@ -2,23 +2,49 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envwire_adapters.replies import LONGEST_COMMAND, command_in
+from envwire_adapters.replies import LONGEST_COMMAND, command_in, line_in
+
+MARKS = ["<think>", "</think>", "<answer>", "</answer>", "<action>", "</action>", "Action:", "\n", "\0", "x" * 600]
+
+
+@pytest.mark.parametrize("read", [command_in, line_in])
+@pytest.mark.parametrize("command", ["go north", 'answer "a well"', "search[live action: robots]"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        " {}\n",
+        "<think>go south?</think>\n{}",
+        "It is cold. <answer>{}</answer>",
+        "So: <answer>{}",
+        "So: <action>{}",
+        "I could <action>go south</action>, but <action>{}</action>",
+        "Thought: it is cold.\n**Action:** {}",
+        "Thought: it is cold. Action: {}",
+        "Thought:\nIt is cold.\n\nAction:\n{}",
+        "Action: {}\nObservation: it is warm.",
+    ],
+)
+def test_every_game_reads_the_same_forms(read, command, form):
+    assert read(form.format(command)) == command
 
 
 @pytest.mark.parametrize(
-    "reply",
+    ("reply", "command", "line"),
     [
-        " click[café]\n",
-        "<think>click[tea]</think>click[café]",
-        "I want coffee. <answer>click[café]</answer>",
-        "<answer>click[café]",
-        "Thought:\nI want coffee.\n\nAction:\nclick[café]",
+        ("", "", ""),
+        ("> go north", "> go north", "go north"),
+        ("`go north`", "`go north`", "go north"),
+        ("click[café]", "click[café]", None),
+        ("<think>go north", "", None),
+        ("go north\ngo south", "go north\ngo south", None),
+        ("x" * 1001, "x" * 1000, None),
     ],
 )
-def test_the_command_is_found(reply):
-    assert command_in(reply) == "click[café]"
+def test_a_typed_line_is_read_more_strictly(reply, command, line):
+    assert (command_in(reply), line_in(reply)) == (command, line)
 
 
-@given(st.lists(st.sampled_from(["<think>", "</think>", "<answer>", "</answer>", "\nAction:", "\0", "x" * 600])))
-def test_any_reply_gives_a_short_command(parts):
-    assert len(command_in("".join(parts))) <= LONGEST_COMMAND
+@given(st.lists(st.text() | st.sampled_from(MARKS)).map("".join))
+def test_any_reply_gives_a_short_command_and_a_printable_line(reply):
+    assert len(command_in(reply)) <= LONGEST_COMMAND
+    assert all(" " <= character <= "~" for character in line_in(reply) or "")
