@@ -36,10 +36,11 @@ class Jericho(TextGame):
     def start(self, task: int, seed: int) -> Scene:
         story = self._stories[task]
         self._frotz = _load(story)
-        self._guard = Guard(self._frotz, story, is_textworld=is_named_for_textworld(story))
         self._frotz.seed(None if seed == 0 and self._frotz.bindings else interpreter_seed(seed))
+        opening = self._frotz.reset()
+        self._guard = Guard(self._frotz, story, is_textworld=is_named_for_textworld(story))
         self._last_move: tuple[Any, str] | None = None
-        return self._describe(*self._frotz.reset())
+        return self._describe(*opening)
 
     def play(self, command: str) -> Scene:
         typed = self._guard.admit(command)

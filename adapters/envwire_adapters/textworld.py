@@ -35,9 +35,10 @@ class TextWorld(TextGame):
         story = self._stories[task]
         self._env = textworld.start(str(story.path), textworld.EnvInfos(admissible_commands=self._lists_commands))
         self._frotz, self._tracker = self._env.unwrapped._jericho, self._env._wrapped_env
-        self._guard = Guard(self._frotz, story, is_textworld=True)
         self._env.seed(interpreter_seed(seed))
-        return self._describe(self._env.reset())
+        opening = self._env.reset()
+        self._guard = Guard(self._frotz, story, is_textworld=True)
+        return self._describe(opening)
 
     def play(self, command: str) -> Scene:
         return self._describe(self._env.step(self._guard.admit(command))[0])

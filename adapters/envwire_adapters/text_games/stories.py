@@ -37,6 +37,19 @@ class Story(NamedTuple):
     checksum: str
 
 
+class _Settings(ctypes.Structure):
+    """Frotz's `f_setup`, as far as it is needed."""
+
+    _fields_ = (
+        ("numbers", ctypes.c_int * 15),
+        ("story_names", ctypes.c_void_p * 3),
+        ("transcript_name", ctypes.POINTER(ctypes.c_char)),
+        ("recording_name", ctypes.POINTER(ctypes.c_char)),
+        ("other_names", ctypes.c_void_p * 8),
+        ("restore_mode", ctypes.c_int),
+    )
+
+
 def find_stories(name: str) -> list[Story]:
     """A story file, or all in a folder and below it, in an order that is the same on every machine."""
     place = Path(name).expanduser().absolute()
@@ -47,7 +60,9 @@ def find_stories(name: str) -> list[Story]:
 
 
 def _read_story(path: Path) -> Story:
-    # Frotz ends the process over a file that is cut short or of another kind.
+    # Frotz ends the process over a file that has no suffix, is cut short or is of another kind.
+    if not path.suffix:
+        raise InvalidRequest(f"Jericho cannot load {path}: end its name with a suffix, such as .z5")
     content = path.read_bytes()
     version = content[0] if len(content) >= _HEADER_BYTES else 0
     length = int.from_bytes(content[26:28], "big") * (2 if version <= 3 else 4 if version <= 5 else 8)
@@ -67,7 +82,7 @@ def interpreter_seed(seed: int) -> int:
 
 
 class Guard:
-    """Stands between a model and one `jericho.FrotzEnv`."""
+    """Stands between a model and one `jericho.FrotzEnv`. Make it after the reset, which would undo some of its work."""
 
     def __init__(self, frotz: Any, story: Story, *, is_textworld: bool) -> None:
         self._frotz, self._library = frotz, frotz.frotz_lib
@@ -78,6 +93,10 @@ class Guard:
         # Whatever word or menu leads to one of these, the game halts. Jericho itself would run on past a quit.
         for opcode in (_QUIT, _RESTORE_UNDO, _INPUT_STREAM, *_SAVE, *_RESTORE):
             self._handler(opcode).value = self._handler(_ILLEGAL).value
+        # Whatever word starts a transcript or a recording, its file has an empty name and so cannot be opened.
+        settings = _Settings.in_dll(self._library, "f_setup")
+        settings.transcript_name[0] = settings.recording_name[0] = b"\0"
+        settings.restore_mode = 2  # With 0 the player's line would be the name, and 1 also restores a game.
 
     def admit(self, command: str) -> str:
         """What to type for this line of printable ASCII. Raises `Refused`."""

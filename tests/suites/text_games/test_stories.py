@@ -119,6 +119,18 @@ def test_a_save_that_passes_the_filter_halts_the_game(story, tmp_path, monkeypat
 
 
 @both
+def test_a_transcript_that_passes_the_filter_is_not_written(story, adapter, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("envwire_adapters.text_games.stories._OUTSIDE_THE_STORY", ())
+    with envwire.make(f"{adapter}/{story}", runtime="inline") as env:
+        state = env.step(env.reset(), "script").next_state
+        env.checkpoint(state)  # Restoring it may type the command again.
+        assert all(play(env, WALKTHROUGH, state)[-1].success for _ in range(2))
+    assert list(tmp_path.iterdir()) == []
+    assert "transcript failed" in state.observation.text
+
+
+@both
 def test_check_passes(story, adapter):
     report = check(f"{adapter}/{story}", check_timeout=120)
     assert report.passed, report.failures
@@ -156,6 +168,11 @@ def test_a_damaged_story_is_refused(story, tmp_path, adapter, keep):
     (tmp_path / story.name).write_bytes(story.read_bytes()[keep])
     with pytest.raises(InvalidRequest, match="not a whole Z-machine story"):
         envwire.make(f"{adapter}/{tmp_path}", runtime="inline")
+
+
+def test_a_story_without_a_suffix_is_refused(story, tmp_path):
+    with pytest.raises(InvalidRequest, match="end its name with a suffix"):
+        envwire.make(f"jericho/{shutil.copy(story, tmp_path / 'tw-coin')}", runtime="inline")
 
 
 @both
