@@ -25,7 +25,7 @@ class AgentGymEnvironment(LiveEnvironment):
             )
         self._name, self._url, self._protocol = name, url, PROTOCOLS[name]
         self._instance: Instance | None = None
-        self._steps = 0
+        self._steps, self._last_reward = 0, 0.0
         self.max_steps, self.num_tasks = max_steps, self._protocol.num_tasks
         self.deterministic = self._protocol.deterministic
 
@@ -55,9 +55,11 @@ class AgentGymEnvironment(LiveEnvironment):
         match reply:
             case {protocol.text_field: str(), "reward": int() | float() as reward, "done": bool(done)}:
                 won = done and reply[won_by] >= enough
+                gain = reward - self._last_reward if protocol.repeats_reward else float(reward)
+                self._last_reward = float(reward)
                 return TimeStep(
                     _describe(reply, protocol.text_field),
-                    rewards=SignalBundle([Signal("reward", RewardType.STEP, float(reward))]),
+                    rewards=SignalBundle([Signal("reward", RewardType.STEP, gain)]),
                     terminated=done,
                     success=won if done or self._steps == self.max_steps else None,
                 )

@@ -21,6 +21,8 @@ class Protocol:
     """Whether there is a /close."""
     wins_at: tuple[str, float] = ("reward", 1)
     """An episode is won if it ends with at least this in that field."""
+    repeats_reward: bool = False
+    """Whether `reward` is how the episode stands, and so comes again for an action that changes nothing."""
     num_tasks: int | None = None
     deterministic: bool = True
     resets_race: bool = False
@@ -42,6 +44,7 @@ PROTOCOLS = {
         task_field="data_idx",
         closes=True,
         wins_at=("reward", 0.5),
+        repeats_reward=True,
     ),
     "maze": Protocol(
         f"Find the goal of a maze. The actions are: move up, move down, move left, move right. {HOW_TO_REPLY}",
@@ -66,6 +69,7 @@ PROTOCOLS = {
         id_field="env_idx",
         create_with={"id": 0},
         closes=True,
+        repeats_reward=True,
         takes_whole_reply=True,
     ),
     "textcraft": Protocol(

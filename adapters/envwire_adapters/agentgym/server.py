@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 from envwire import EnvironmentFailed, Unavailable
 from envwire_adapters.agentgym.protocols import Protocol
@@ -23,6 +24,7 @@ class Server:
         self._name, self._protocol = f"AgentGym's {name} server", protocol
         self._service = Service(self._name, url)
         self._spares: list[Instance] = []
+        self._latest = WeakValueDictionary[int, Instance]()
         self._resetting = asyncio.Lock()
 
     async def take(self) -> Instance:
@@ -33,7 +35,8 @@ class Server:
         id = created.get("id") if isinstance(created, dict) else created
         if type(id) is not int:
             raise self.unexpected("create")
-        return Instance(id)
+        instance = self._latest[id] = Instance(id)
+        return instance
 
     async def reset(self, instance: Instance, task: int) -> Any:
         fields = {self._protocol.task_field: task, **self._protocol.reset_with}
@@ -66,7 +69,7 @@ class Server:
 
     async def _is_ours(self, instance: Instance) -> bool:
         """A restarted server counts its ids from 0 again, so ours may now be another episode's."""
-        return await self._look_at(instance) == instance.last_seen
+        return self._latest.get(instance.id) is instance and await self._look_at(instance) == instance.last_seen
 
     async def _look_at(self, instance: Instance) -> Reply:
         query = {self._protocol.id_field: instance.id}

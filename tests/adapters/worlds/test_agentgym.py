@@ -116,6 +116,13 @@ def test_babyai():
         assert_survives_random_actions(server, env, ["turn left", "move forward", "go to red ball 1"])
 
 
+def test_babyai_pays_once_for_a_goal_that_is_reached_too_late():
+    with Upstream("babyai") as gym, served("agentgym/babyai", url=gym.url) as (_, env):
+        results = play(env, [*["turn left"] * 40, "go to red ball 1", *["dance"] * 9])
+    assert 0 < results[40].rewards.total == sum(result.rewards.total for result in results) < 0.5
+    assert (results[-1].truncated, results[-1].success) == (True, False)
+
+
 def test_babyai_passes_the_check():
     with Upstream("babyai") as gym:
         assert_passes("agentgym/babyai", *REPEATABLE, url=gym.url)

@@ -40,6 +40,16 @@ def test_a_failure_is_an_error_and_the_instance_is_closed(route, answer, error, 
             assert eventually(lambda: [body for path, body, _ in server.requests if path == "/close"]) == [{"id": 7}]
 
 
+def test_an_id_that_is_given_out_again_is_lost_though_it_shows_the_same():
+    ids, routes = iter([7, 7, 8]), SOUND | {"/observation?id=8": (200, "A room.")}
+    with scripted(lambda path, _: (200, {"id": next(ids)}) if path == "/create" else routes[path]) as server:
+        with envwire.make("agentgym/babyai", url=server.url) as env:
+            earlier, later = env.reset(task=1), env.reset(task=2)
+            env.step(earlier, "turn left")
+            env.step(later, "turn right")
+    assert [body["id"] for path, body, _ in server.requests if path == "/step"] == [8, 7]
+
+
 def test_an_id_that_became_another_episodes_is_neither_stepped_nor_closed():
     routes = dict(SOUND)
     with scripted(lambda path, _: routes[path]) as server:
