@@ -70,6 +70,20 @@ def test_the_right_product_wins_and_the_parts_explain_a_wrong_one(shop, library)
     assert hasty.success is False
 
 
+@pytest.mark.parametrize("view", ["html", "text_rich"])
+def test_the_other_views_win_from_a_snapshot_and_keep_the_goal_hidden(options, library, view):
+    task, goal = next((task, goal) for task, goal in enumerate(library.server.goals) if goal["goal_options"])
+    *browsing, buy = solution(goal)
+    with envwire.make(f"webshop/{view}", runtime="inline", **options) as env:
+        state = play(env, browsing, task)[-1].next_state
+        env.checkpoint(state)
+        first, second = env.step(state, buy), env.step(state, buy)
+        hasty = play(env, [*browsing[:2], buy], task)[-1]
+    assert (first.success, second.success) == (True, True)
+    assert first.next_state.observation.text == second.next_state.observation.text
+    assert not any(option in hasty.next_state.observation.text for option in goal["goal_options"].values())
+
+
 @pytest.mark.parametrize("words", ["<r>", "<R>", "<a> foo", "<c>", "<q> x", "a b " * 2000, "世 " * 490, "\0", " "])
 def test_any_search_is_an_ordinary_one(shop, words):
     first, second = (play(shop[1], [f"search[{words}]"], seed=seed)[0] for seed in range(2))

@@ -3,7 +3,8 @@ import re
 
 import jax
 import pytest
-from craftax.craftax_classic.constants import Action, BlockType
+from craftax.craftax import constants as full
+from craftax.craftax_classic import constants as classic
 from craftax.craftax_env import make_craftax_env_from_name
 
 import envwire
@@ -26,26 +27,40 @@ def grid_in(text):
     return [row.split() for row in re.search(r"left to right:\n(.*)\nFacing", text, re.DOTALL)[1].splitlines()]
 
 
-def test_an_episode_is_the_librarys_to_its_end(served):
-    _, env = served
-    game, choices = make_craftax_env_from_name("Craftax-Classic-Symbolic-v1", auto_reset=False), random.Random(0)
+def play_beside_the_library(env, name, constants):
+    """A whole episode, with the library's rewards, end, terrain and possessions. Gives its last result."""
+    game, choices = make_craftax_env_from_name(f"{name}-Symbolic-v1", auto_reset=False), random.Random(0)
     key, now = jax.random.split(jax.random.PRNGKey(7))
     _, world = game.reset(now, game.default_params)
     state, done = env.reset(seed=7), False
     while not done:
         action = choices.choice(ACTIONS)
         key, now = jax.random.split(key)
-        _, world, reward, done, _ = game.step(now, world, Action[action.upper()].value, game.default_params)
+        _, world, reward, done, _ = game.step(now, world, constants.Action[action.upper()].value, game.default_params)
         result = env.step(state, action)
         state, seen = result.next_state, jax.device_get(world)
         assert (result.rewards.total, result.terminated) == (float(reward), bool(done))
 
-        row, column = seen.player_position
-        assert grid_in(state.observation.text)[2][5].endswith(BlockType(seen.map[row - 1, column + 1]).name.lower())
-        assert f"health {seen.player_health}, food {seen.player_food}," in state.observation.text
-        assert (f"wood {seen.inventory.wood}" in state.observation.text) == (seen.inventory.wood > 0)
+        text, (row, column) = state.observation.text, seen.player_position
+        grid, surface = grid_in(text), seen.map[0] if seen.map.ndim == 3 else seen.map
+        up_and_right = grid[len(grid) // 2 - 1][len(grid[0]) // 2 + 1]
+        assert up_and_right.endswith(constants.BlockType(surface[row - 1, column + 1]).name.lower())
+        assert f"health {seen.player_health:.3g}, food {seen.player_food}," in text
+        assert (f"wood {seen.inventory.wood}" in text) == (seen.inventory.wood > 0)
     assert len(result.info["achievements"]) == seen.achievements.sum() > 0
-    assert result.success is None
+    return result
+
+
+def test_classic_is_the_library(served):
+    assert play_beside_the_library(served[1], "Craftax-Classic", classic).success is None
+
+
+def test_the_full_game_is_the_library():
+    with endurance.served("craftax/Craftax") as (_, env):  # Only a worker's compiled game is of use to the check.
+        last = play_beside_the_library(env, "Craftax", full)
+    assert last.success is False
+    assert [len(row) for row in grid_in(last.next_state.observation.text)] == [11] * 9
+    assert "mana 9" in last.next_state.observation.text
 
 
 def test_replies_are_read_and_others_wait_a_turn(served):
@@ -70,22 +85,10 @@ def test_endurance(served):
     endurance.assert_episodes_leave_nothing(*served, ACTIONS[:3])
 
 
-def test_check_passes():
-    report = check("craftax/Craftax-Classic", check_timeout=120)
+@pytest.mark.parametrize("name", ["Craftax-Classic", "Craftax"])
+def test_check_passes(name):
+    report = check(f"craftax/{name}", check_timeout=300)
     assert report.passed, report.failures
-
-
-def test_the_full_game_is_played_to_its_end():
-    choices = random.Random(0)
-    with envwire.make("craftax/Craftax", runtime="inline") as env:
-        state = env.reset()
-        assert [len(row) for row in grid_in(state.observation.text)] == [11] * 9
-        assert "mana 9" in state.observation.text
-        while not state.metadata.is_terminal:
-            result = env.step(state, choices.choice(ACTIONS))
-            state = result.next_state
-    assert (result.terminated, result.success) == (True, False)
-    assert "collect_sapling" in result.info["achievements"]
 
 
 def test_an_unknown_game_is_explained():
