@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 import socket
 import ssl
@@ -17,6 +18,9 @@ from envwire.transport import pem
 from envwire.transport.settings import Credentials
 
 RESOLVE_SECONDS = 3.0
+
+# Its fork handlers log at every fork, and now and then abort the child. A forked client uses a relay instead.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
