@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
 from envwire import EnvironmentFailed, Unavailable
 from envwire_adapters.agentgym.protocols import Protocol
+from envwire_adapters.lifeline import Lifeline
 from envwire_adapters.web import Reply, Service
 
 
 @dataclass
 class Instance:
     id: int
+    server_is_gone: Callable[[], bool]
     last_seen: Reply | None = None
     """What /observation said when we last left the instance. None while it is in an unknown state."""
 
@@ -23,6 +26,7 @@ class Server:
     def __init__(self, name: str, protocol: Protocol, url: str) -> None:
         self._name, self._protocol = f"AgentGym's {name} server", protocol
         self._service = Service(self._name, url)
+        self._lifeline, self._is_direct = Lifeline(url), False
         self._spares: list[Instance] = []
         self._latest = WeakValueDictionary[int, Instance]()
         self._resetting = asyncio.Lock()
@@ -31,11 +35,13 @@ class Server:
         while self._spares:
             if await self._is_ours(spare := self._spares.pop()):
                 return spare
+        self._is_direct = self._is_direct or await self._lifeline.reaches_the_server()
+        server_is_gone = await self._lifeline.watch() if self._is_direct else lambda: False
         created = await self._post("create", **self._protocol.create_with)
         id = created.get("id") if isinstance(created, dict) else created
         if type(id) is not int:
             raise self.unexpected("create")
-        instance = self._latest[id] = Instance(id)
+        instance = self._latest[id] = Instance(id, server_is_gone)
         return instance
 
     async def reset(self, instance: Instance, task: int) -> Any:
@@ -62,6 +68,7 @@ class Server:
             await self._post("close", **{self._protocol.id_field: instance.id})
 
     async def disconnect(self) -> None:
+        self._lifeline.close()
         await self._service.close()
 
     def unexpected(self, route: str) -> EnvironmentFailed:
@@ -69,7 +76,9 @@ class Server:
 
     async def _is_ours(self, instance: Instance) -> bool:
         """A restarted server counts its ids from 0 again, so ours may now be another episode's."""
-        return self._latest.get(instance.id) is instance and await self._look_at(instance) == instance.last_seen
+        if instance.server_is_gone() or self._latest.get(instance.id) is not instance:
+            return False
+        return await self._look_at(instance) == instance.last_seen
 
     async def _look_at(self, instance: Instance) -> Reply:
         query = {self._protocol.id_field: instance.id}

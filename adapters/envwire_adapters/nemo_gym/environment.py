@@ -25,8 +25,8 @@ from envwire import (
 )
 from envwire.conversation import Message
 from envwire_adapters import chat
+from envwire_adapters.lifeline import Lifeline
 from envwire_adapters.nemo_gym import responses
-from envwire_adapters.nemo_gym.lifeline import Lifeline
 from envwire_adapters.nemo_gym.responses import Item
 from envwire_adapters.web import Reply, Service
 

@@ -1,10 +1,20 @@
 """How the adapter meets a server's failures. The server is a stand-in, so this does not show that it plays."""
 
+import contextlib
+import functools
+import itertools
+import threading
+
 import pytest
+import uvicorn
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
 
 import envwire
 from envwire import EnvironmentFailed, Unavailable
 from tests.adapters.worlds.support import scripted
+from tests.fleet.support import free_address, port_of
 from tests.support import eventually
 
 SOUND = {
@@ -59,3 +69,39 @@ def test_an_id_that_became_another_episodes_is_neither_stepped_nor_closed():
             with pytest.raises(Unavailable, match="lost this episode's instance"):
                 env.step(state, "turn left")
         assert not {"/step", "/close"} & {path for path, _, _ in server.requests}
+
+
+def test_another_workers_instance_is_not_taken_for_ours_after_a_restart():
+    stepped, port = [], port_of(free_address())
+
+    @contextlib.contextmanager
+    def running():
+        ids = itertools.count()
+
+        async def answer(request):
+            if request.url.path == "/step":
+                stepped.append((await request.json())["id"])
+            route = "/observation?id=7" if request.url.path == "/observation" else request.url.path
+            return JSONResponse({"id": next(ids)} if route == "/create" else SOUND[route][1])
+
+        app = Starlette(routes=[Route("/{route}", answer, methods=["GET", "POST"])])
+        server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None))
+        (thread := threading.Thread(target=server.run)).start()
+        try:
+            eventually(lambda: server.started)
+            yield
+        finally:
+            server.should_exit = True
+            thread.join()
+
+    make = functools.partial(envwire.make, "agentgym/babyai", runtime="inline", url=f"http://127.0.0.1:{port}")
+    with make() as one, make() as other:
+        with running():
+            earlier = one.reset()
+        with running():
+            later = other.reset()
+            with pytest.raises(Unavailable, match="lost this episode's instance"):
+                one.step(earlier, "turn left")
+            one.step(earlier, "turn left")
+            other.step(later, "turn right")
+    assert stepped == [1, 0]

@@ -1,4 +1,4 @@
-"""Notices that a server has stopped. Started again, it would take an old session's cookie and play on from nothing."""
+"""Notices that a server has stopped. Started again, it would take an old episode's id or cookie for another's."""
 
 from __future__ import annotations
 
