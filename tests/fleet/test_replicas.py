@@ -34,7 +34,7 @@ def behind_the_name(monkeypatch):
         return [found for address in addresses for found in resolve("127.0.0.1", port_of(address), **options)]
 
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
-    monkeypatch.setattr("envwire.transport.channels.RESOLVE_SECONDS", 0.1)
+    monkeypatch.setattr("envwire.transport.settings.Settings.resolve_seconds", 0.1)
     return addresses
 
 

@@ -10,9 +10,8 @@ import ray
 from envwire.client import Client
 from envwire.errors import InvalidRequest
 from envwire.ray import cluster
-from envwire.transport import channels, forks
+from envwire.transport import forks
 from envwire.transport.settings import Credentials, Settings
-from envwire.transport.threads import ThreadConnection
 
 _ASK_SECONDS = 10.0
 _RETRY_SECONDS = 120.0  # Ray takes about a minute to give up on a node that has gone silent.
@@ -29,7 +28,7 @@ class _Settings(Settings):
     def names(self) -> list[str]:
         return list(self.addresses)
 
-    def resolve(self) -> list[str]:
+    def resolve(self, name: str) -> list[str]:
         """Outside Ray, and in a forked process, only the first addresses are known."""
         if forks.grpc_is_inherited or not ray.is_initialized():
             return self.first_addresses
@@ -50,10 +49,7 @@ class RayClient(Client):
 
     def addresses(self) -> list[str]:
         """Where the replicas are now."""
-        return self._settings.resolve()
-
-    def _open(self, settings: Settings) -> ThreadConnection:
-        return _Connection(self._settings)
+        return self._settings.resolve(self._settings.names[0])
 
     def __enter__(self) -> RayClient:
         return self
@@ -74,16 +70,3 @@ class OwningClient(RayClient):
         super().close()
         self._fleet.stop()
         _owners.discard(self)
-
-
-class _Connection(ThreadConnection):
-    def __init__(self, settings: _Settings) -> None:
-        self._ask = settings.resolve
-        super().__init__(settings)
-
-    def _resolve(self, name: str) -> None:
-        while not self._closed.is_set():
-            addresses = self._ask()
-            with self._lock:
-                self._dispatcher.resolved(name, addresses)
-            self._closed.wait(channels.RESOLVE_SECONDS)

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import re
-import socket
 import ssl
 from collections.abc import Iterator
 from types import ModuleType
@@ -15,9 +14,7 @@ import grpc
 from envwire import limits, wire
 from envwire.errors import EnvwireError, InvalidRequest, Unauthenticated, Unavailable
 from envwire.transport import pem
-from envwire.transport.settings import Credentials
-
-RESOLVE_SECONDS = 3.0
+from envwire.transport.settings import Credentials, host_and_port
 
 # Its fork handlers log at every fork, and now and then abort the child. A forked client uses a relay instead.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -95,22 +92,8 @@ class Dialler:
         return None
 
 
-def resolve(name: str) -> list[str]:
-    """The addresses behind `dns:///HOST:PORT`. gRPC would look again only when a connection is lost."""
-    try:
-        found = socket.getaddrinfo(*_host_and_port(name), type=socket.SOCK_STREAM)
-    except (OSError, ValueError):
-        return []
-    return [("[{}]:{}" if family == socket.AF_INET6 else "{}:{}").format(*place) for family, *_, place in found]
-
-
 def _offers_tls(address: str) -> bool:
     try:
-        return bool(ssl.get_server_certificate(_host_and_port(address), timeout=1))
+        return bool(ssl.get_server_certificate(host_and_port(address), timeout=1))
     except (OSError, ValueError):
         return False
-
-
-def _host_and_port(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition("/")[2].rpartition(":")
-    return host.strip("[]"), int(port)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from envwire.errors import InvalidRequest
 
@@ -38,6 +40,8 @@ class Settings:
     credentials: Credentials
     retry_seconds: float
 
+    resolve_seconds: ClassVar[float] = 3.0
+
     @classmethod
     def parse(cls, address: str | Sequence[str], credentials: Credentials, retry_seconds: float) -> Settings:
         parts = address.split(",") if isinstance(address, str) else address
@@ -52,3 +56,16 @@ class Settings:
     def names(self) -> list[str]:
         """The addresses that stand for all that their name resolves to."""
         return [address for address in self.addresses if address.startswith("dns:///")]
+
+    def resolve(self, name: str) -> list[str]:
+        """The addresses behind `dns:///HOST:PORT`. gRPC would look again only when a connection is lost."""
+        try:
+            found = socket.getaddrinfo(*host_and_port(name), type=socket.SOCK_STREAM)
+        except (OSError, ValueError):
+            return []
+        return [("[{}]:{}" if family == socket.AF_INET6 else "{}:{}").format(*place) for family, *_, place in found]
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition("/")[2].rpartition(":")
+    return host.strip("[]"), int(port)

@@ -27,7 +27,7 @@ def survey(settings: Settings) -> tuple[list[pb.GetStatusResponse], list[Envwire
     for address in settings.addresses:
         if address not in settings.names:
             doors.append((address, ""))
-        elif found := channels.resolve(address):
+        elif found := settings.resolve(address):
             doors += [(resolved, address.removeprefix("dns:///")) for resolved in found]
         else:
             errors.append(Unavailable(f"{address} resolves to no address"))

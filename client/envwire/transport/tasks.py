@@ -37,7 +37,7 @@ class TaskConnection:
         self._put_off: list[Callable[[], None]] | None = None
         self._keep_up(self._tick)
         for name in settings.names:
-            self._keep_up(functools.partial(self._resolve, name))
+            self._keep_up(functools.partial(self._resolve, settings, name))
         self._dispatcher.fleet.start()
 
     def submit(self, requests: Sequence[Request]) -> asyncio.Future[None]:
@@ -98,10 +98,10 @@ class TaskConnection:
             await asyncio.sleep(TICK_SECONDS)
             self._dispatcher.tick()
 
-    async def _resolve(self, name: str) -> None:
+    async def _resolve(self, settings: Settings, name: str) -> None:
         while True:
-            self._dispatcher.resolved(name, await self.loop.run_in_executor(self._helpers, channels.resolve, name))
-            await asyncio.sleep(channels.RESOLVE_SECONDS)
+            self._dispatcher.resolved(name, await self.loop.run_in_executor(self._helpers, settings.resolve, name))
+            await asyncio.sleep(settings.resolve_seconds)
 
     def _dial(self, lane: Lane) -> None:
         def closed(error: EnvwireError | None) -> None:

@@ -35,7 +35,7 @@ class ThreadConnection:
             self._dispatcher.fleet.start()
             self._start(self._tick)
         for name in settings.names:  # Not waited for at the end, as a look-up can hang.
-            threading.Thread(target=self._resolve, args=(name,), name=f"envwire {name}", daemon=True).start()
+            threading.Thread(target=self._resolve, args=(settings, name), name="envwire", daemon=True).start()
 
     def run(self, requests: Sequence[Request]) -> None:
         """Give each request its outcome."""
@@ -91,12 +91,12 @@ class ThreadConnection:
             with self._lock:
                 self._dispatcher.tick()
 
-    def _resolve(self, name: str) -> None:
+    def _resolve(self, settings: Settings, name: str) -> None:
         while not self._closed.is_set():
-            addresses = channels.resolve(name)
+            addresses = settings.resolve(name)
             with self._lock:
                 self._dispatcher.resolved(name, addresses)
-            self._closed.wait(channels.RESOLVE_SECONDS)
+            self._closed.wait(settings.resolve_seconds)
 
     def _run(self, lane: Lane) -> None:
         if self._closed.wait(lane.pause):

@@ -1002,7 +1002,9 @@ class StreamResponse(_message.Message):
 
     @_builtins.property
     def replica(self) -> Global___Replica:
-        """Not columns, and only in messages without replies: who answers, at first and when that changes,"""
+        """Not columns, and only in messages without replies: who answers, at first and when that changes
+        (with `draining` and no `name` it is the farewell: the calls without a reply never ran),
+        """
 
     def __init__(
         self,
