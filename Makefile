@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := .tools/peers
 SUITES := $(patsubst tests/suites/%/requirements.txt,%,$(wildcard tests/suites/*/requirements.txt))
+TASK_LIBRARIES := aviary gem minigrid nemo_gym openenv skyrl_gym textarena verifiers verifiers_legacy
 NEW_PYTHON := .tools/python3.13
 PROTO := proto/envwire/v1/envwire.proto
 PROTO_OUT ?= client
@@ -15,7 +16,7 @@ DEBIAN_PACKAGES := bubblewrap chromium default-jre-headless docker.io haproxy ip
 
 export PATH := $(PATH):$(PROGRAMS)/bin
 
-.PHONY: run demo test test-integration test-slow soak sweep lint format proto lock install bench system-packages
+.PHONY: run demo test test-integration test-slow soak sweep lint format proto lock install bench bench-adapters system-packages
 .PRECIOUS: .tools/suites/%/.installed
 
 run: $(INSTALLED)
@@ -54,6 +55,9 @@ system-packages:
 
 bench: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python -m benchmarks --peers $(PEERS) $(ARGS)
+
+bench-adapters: $(INSTALLED) $(TASK_LIBRARIES:%=.tools/suites/%/.installed)
+	$(BIN)/python -m benchmarks.adapters $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
