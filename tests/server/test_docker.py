@@ -80,7 +80,7 @@ def project(tmp_path, monkeypatch):
 
 def shared(project, id="python/inspector:Inspector", settings=None, **options):
     (pool,) = load_config([id], options=options, pool_settings={"runtime": "docker", **(settings or {})}).pools
-    sources = [mount.source for mount in pool.container.mounts if not mount.target.startswith("/run/envwire/")]
+    sources = [mount.source for mount in pool.place.mounts if not mount.target.startswith("/run/envwire/")]
     return {os.path.relpath(source, project) for source in sources}
 
 
