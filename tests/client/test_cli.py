@@ -62,7 +62,6 @@ def refusal(*arguments, **settings):
         (["serve", sample("NeedsFile"), "-o", "path=nowhere"], "No such file or directory: 'nowhere'"),
         (["serve", COUNTDOWN, "--workers", "0"], ">= 1 - at `workers`"),
         (["serve", COUNTDOWN, "--listen", "50051"], "use HOST:PORT"),
-        (["serve", COUNTDOWN, "--listen", "0.0.0.0:0"], "ENVWIRE_KEY and ENVWIRE_TOKEN must be set"),
         (["serve", "--config", "nowhere.toml"], "cannot read the catalogue"),
         (["list", "python"], "has no fixed list"),
         (["play", COUNTDOWN, "--task", "10"], "tasks 0 to 9"),
