@@ -20,6 +20,7 @@ _FRAMES_IN_FLIGHT = 4  # So that client, gateway and workers each have one to wo
 _FEWEST_FRAME_CALLS, _MOST_FRAME_CALLS = 64, 256
 _FRAME_BYTES = limits.MIB
 _BUSY_CALLS, _ENOUGH_CALLS, _LINGER_SECONDS = 8, 32, 0.002
+_IDLE_SECONDS, _CATCH_UP_SECONDS = 0.25, 0.05
 _WINDOW_CALLS = 16_384  # Past the window, calls wait here unencoded: overload slows the caller down.
 _WINDOW_BYTES = 32 * limits.MIB
 _FIRST_CONTACT_SECONDS = 10.0  # An address that never answered is more likely wrong than restarting.
@@ -85,9 +86,13 @@ class Dispatcher:
 
     def linger(self, lane: Lane) -> float:
         """Seconds to wait for more calls. A message costs as much as ten steps, so a busy lane sends few."""
+        idle_seconds = time.monotonic() - lane.last_frame
+        if idle_seconds > _IDLE_SECONDS and any(request.is_leased and not request.replica for request in lane.queued):
+            # A caller that blocked its loop has news to read. Sent to a replica that has gone, a new lease is lost.
+            return _CATCH_UP_SECONDS
         if len(lane.sent) < _BUSY_CALLS or not 0 < len(lane.queued) < min(len(lane.sent), _ENOUGH_CALLS):
             return 0.0
-        return max(lane.last_frame + _LINGER_SECONDS - time.monotonic(), 0.0)
+        return max(_LINGER_SECONDS - idle_seconds, 0.0)
 
     def next_frame(self, lane: Lane) -> bytes | None:
         if not lane.queued and not lane.cancelled_ids:
