@@ -36,7 +36,7 @@ class _Watched:
 
     def deliver(self, job: Job, reply: frames.Reply) -> None:
         self._seconds.observe(monotonic() - self._began)
-        if reply[5] == pb.REPLY_FLAG_ERROR:
+        if frames.is_error(reply):
             kind = frames.details_of(reply).error.kind
             if kind != pb.ERROR_KIND_HISTORY_NEEDED:  # That only asks for the call again.
                 self._errors[pb.ErrorKind.Name(kind).removeprefix("ERROR_KIND_").lower()] += 1

@@ -1,4 +1,4 @@
-"""What a server counts. These are plain numbers: a Prometheus histogram would take a third of a gateway's time."""
+"""What a server counts. These are plain numbers, as Prometheus's own types take a lock for each call."""
 
 from __future__ import annotations
 
