@@ -15,7 +15,7 @@ import envwire
 from envwire import EnvironmentFailed, Unavailable
 from tests.adapters.worlds.support import scripted
 from tests.fleet.support import free_address, port_of
-from tests.support import eventually
+from tests.support import eventually, serve
 
 SOUND = {
     "/create": (200, {"id": 7}),
@@ -53,7 +53,9 @@ def test_a_failure_is_an_error_and_the_instance_is_closed(route, answer, error, 
 def test_an_id_that_is_given_out_again_is_lost_though_it_shows_the_same():
     ids, routes = iter([7, 7, 8]), SOUND | {"/observation?id=8": (200, "A room.")}
     with scripted(lambda path, _: (200, {"id": next(ids)}) if path == "/create" else routes[path]) as server:
-        with envwire.make("agentgym/babyai", url=server.url) as env:
+        catalogue = f'envs.grid = {{ id = "agentgym/babyai", options.url = "{server.url}" }}'
+        with serve(catalogue=catalogue, workers=1) as one_worker, envwire.Client(one_worker.address) as client:
+            env = client.env("grid")
             earlier, later = env.reset(task=1), env.reset(task=2)
             env.step(earlier, "turn left")
             env.step(later, "turn right")
