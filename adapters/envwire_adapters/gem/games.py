@@ -11,6 +11,7 @@ from gem.utils import seeding
 
 from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep
 from envwire_adapters import plugins, word_games
+from envwire_adapters.word_games import dealing
 
 _BOXED = re.compile(r"\\boxed\{\[?([^]}]*)")
 _SAMPLES = 16
@@ -62,7 +63,7 @@ class GemGame(LiveEnvironment):
         with word_games.no_downloads(), word_games.replaced(self._class, "reset", lambda _: None):
             game = self._class(**self._arguments)
         # No game draws from NumPy's global generator, which takes only 32 bits and is slow to swap.
-        with word_games.replaced(seeding, "set_seed", random.seed):
+        with word_games.replaced(seeding, "set_seed", random.seed), dealing.quickly(self._class):
             return game, _with_suffix(*game.reset(seed))
 
 

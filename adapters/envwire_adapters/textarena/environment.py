@@ -23,6 +23,7 @@ from envwire_adapters import plugins, word_games
 from envwire_adapters.grading import without_reasoning
 from envwire_adapters.textarena import faults
 from envwire_adapters.textarena.opponents import MOVE, find_opponent
+from envwire_adapters.word_games import dealing
 
 _OWN_OPTIONS = ("deterministic", "opponent", "players", "seat")
 _MOST_PLAYERS = 15
@@ -112,7 +113,8 @@ class TextArenaGame(LiveEnvironment):
         game = copy.copy(self._template) if self._template else self._class(**copy.deepcopy(self._arguments))
         for wrapper in self._wrappers:
             game = wrapper(game)
-        game.reset(num_players=players, seed=seed)
+        with dealing.quickly(self._class):
+            game.reset(num_players=players, seed=seed)
         if mended := faults.MENDED_STATES.get(self._name):
             game.state.__class__ = mended
         return game

@@ -99,6 +99,16 @@ def test_a_game_is_the_librarys(id, client):
     assert any(turn.reward > 0 for transcript in transcripts for turn in transcript.turns)
 
 
+def test_a_sokoban_room_is_the_librarys_without_its_slow_search(monkeypatch):
+    game = gem.make("game:Sokoban-v0-easy")  # A constructor deals too, so it is made small and then enlarged.
+    game.dim_room, game.num_boxes, game.num_gen_steps = (8, 8), 4, 27
+    boards = {seed: game.reset(seed)[1]["suffix"] for seed in (0, 4, 5)}
+    monkeypatch.setattr("gem.envs.game_env.sokoban.utils.reverse_playing", None)
+    with envwire.make("gem/game:Sokoban-v0-hard", runtime="inline") as env:
+        for seed, board in boards.items():
+            assert env.reset(seed=seed).observation.text.endswith(board)
+
+
 def test_only_a_win_is_a_success():
     with envwire.make("gem/game:GuessTheNumber-v0-easy", runtime="inline", max_turns=1) as env:
         state = env.reset()

@@ -69,6 +69,35 @@ def test_a_single_player_game_is_the_librarys(id, client):
     assert id.startswith("2048") or len({transcript.turns[-1].reward for transcript in transcripts}) > 2
 
 
+@pytest.mark.parametrize(
+    ("id", "seeds"),
+    [
+        ("RushHour-v0", range(4)),
+        ("Sokoban-v0", range(2, 10)),
+        ("Sokoban-v0-medium", [9, 10]),
+        ("Sudoku-v0-hard", range(1, 5)),
+    ],
+)
+def test_a_board_that_is_searched_for_is_the_librarys(id, seeds):
+    """The library deals these seeds within a second."""
+    env, _ = started(id)
+    for seed in seeds:
+        assert env.reset(0, seed).observation == next(library(id)(0, seed)).observation
+
+
+@pytest.mark.parametrize(
+    ("id", "search"),
+    [
+        ("RushHour-v0", "RushHour.env.RushHourEnv._is_solvable"),
+        ("Sokoban-v0", "Sokoban.utils.reverse_playing"),
+        ("Sudoku-v0-hard", "Sudoku.env.SudokuEnv._count_solutions"),
+    ],
+)
+def test_the_librarys_slow_search_is_not_used(id, search, monkeypatch):
+    monkeypatch.setattr(f"textarena.envs.{search}", None)
+    assert started(id)[1]
+
+
 def test_a_game_against_a_function_is_the_librarys():
     directly = library("KuhnPoker-v0", 2, seat=1, opponent=lambda view: moves_in(view)[0])
     with envwire.make("textarena/KuhnPoker-v0", opponent=f"{PLAYERS}:first_listed", seat=1) as env:
