@@ -1,6 +1,7 @@
 """Play environments in the browser, and branch from any step."""
 
 import argparse
+import secrets
 
 from envwire import hints
 from envwire.cli.opening import add_environment_flags, open_envs
@@ -22,4 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not (arguments.ids or arguments.address):
         raise InvalidRequest("give an id, as in `envwire ui gymnasium/FrozenLake-v1`, or a server's --address")
     with loopback.listen(arguments.port, "--port") as listener, open_envs(arguments, arguments.ids) as envs:
-        loopback.serve(playground.application({env.spec.name: env for env in envs}), listener, "/")
+        token = secrets.token_urlsafe()  # Other users of this machine can reach the port too.
+        loopback.serve(
+            playground.application({env.spec.name: env for env in envs}, token), listener, f"/?token={token}"
+        )

@@ -1,8 +1,10 @@
-"""The playground's web server. It answers only its own page, on loopback."""
+"""The playground's web server. It answers only its own page, on loopback, and only who has its token."""
 
 from __future__ import annotations
 
+import functools
 import json
+import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -20,7 +22,7 @@ from starlette.staticfiles import StaticFiles
 from envwire import hints, loopback
 from envwire.conversation import Action, ToolCall
 from envwire.env import Env
-from envwire.errors import EnvwireError, InvalidRequest
+from envwire.errors import EnvwireError, InvalidRequest, Unauthenticated
 from envwire.limits import ACTION_BYTES, MIB
 from envwire.pages.episodes import Episodes
 
@@ -31,6 +33,7 @@ _HEADERS = {
     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
@@ -56,7 +59,7 @@ class _Step(msgspec.Struct):
     calls: tuple[_Call, ...] = ()
 
 
-def application(envs: Mapping[str, Env]) -> Starlette:
+def application(envs: Mapping[str, Env], token: str) -> Starlette:
     episodes = Episodes()
 
     async def page(request: Request) -> Response:
@@ -91,18 +94,22 @@ def application(envs: Mapping[str, Env]) -> Starlette:
         middleware=[
             # Another site can point its own name at this address, and is then its own origin.
             Middleware(TrustedHostMiddleware, allowed_hosts=[loopback.HOST, "localhost"]),
-            Middleware(BaseHTTPMiddleware, dispatch=_only_own_page),
+            Middleware(BaseHTTPMiddleware, dispatch=functools.partial(_guard, token)),
         ],
         exception_handlers={EnvwireError: lambda request, error: _failure(error)},
     )
 
 
-async def _only_own_page(request: Request, call_next: RequestResponseEndpoint) -> Response:
+async def _guard(token: str, request: Request, call_next: RequestResponseEndpoint) -> Response:
+    """The token is in each URL. A cookie would also go to this host's other ports, which may be other users'."""
     own_origin = f"http://{request.headers['host']}"
-    if request.headers.get("origin", own_origin if request.method in ("GET", "HEAD") else None) == own_origin:
+    has_token = secrets.compare_digest(request.query_params.get("token", "").encode(), token.encode())
+    if request.headers.get("origin", own_origin if request.method in ("GET", "HEAD") else None) != own_origin:
+        response = _failure(InvalidRequest("only the playground's own page may call it"), 403)
+    elif has_token or request.scope["path"].startswith("/static/"):
         response = await call_next(request)
     else:
-        response = _failure(InvalidRequest("only the playground's own page may call it"), 403)
+        response = _failure(Unauthenticated("open the URL that `envwire ui` printed, with its token"), 403)
     response.headers.update(_HEADERS)
     return response
 

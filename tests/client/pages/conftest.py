@@ -1,16 +1,16 @@
 import pytest
 
-from tests.browser import chromium, tab
+from tests.browser import chromium_tab, watched
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
     """For a module only: while Playwright runs, its event loop keeps asyncio's tests from starting."""
-    with chromium() as browser:
-        yield browser
+    with chromium_tab() as tab:
+        yield tab
 
 
 @pytest.fixture
-def page(browser):
-    with tab(browser) as page:
+def page(tab):
+    with watched(tab) as page:
         yield page

@@ -16,8 +16,9 @@ import envwire
 from envwire import Action, InvalidRequest
 from envwire.pages import episodes
 from tests.browser import MARKUP, fits_its_width
+from tests.client.evaluation.commands import command
 from tests.environments import walk_alone
-from tests.support import ROOT, catalogue_of, cli, eventually, is_gone, sample, serve
+from tests.support import ROOT, catalogue_of, eventually, is_gone, sample, serve
 
 CATALOGUE = catalogue_of(
     countdown=("Countdown", {}),
@@ -29,10 +30,11 @@ CATALOGUE = catalogue_of(
 
 @contextlib.contextmanager
 def playground(*arguments):
-    command = [sys.executable, "-m", "envwire", "ui", *arguments]
-    with psutil.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
+    words = [sys.executable, "-m", "envwire", "ui", *arguments]
+    with psutil.Popen(words, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
         try:
-            yield re.fullmatch(r"listening on (http://127\.0\.0\.1:\d+)/\n", process.stdout.readline())[1], process
+            line = process.stdout.readline()
+            yield re.fullmatch(r"listening on (http://127\.0\.0\.1:\d+/\?token=\S{32,})\n", line)[1], process
         finally:
             if process.poll() is None:
                 process.terminate()
@@ -46,7 +48,8 @@ def url():
 
 @pytest.fixture(scope="module")
 def api(url):
-    with httpx.Client(base_url=url, headers={"Origin": url}, timeout=90, trust_env=False) as client:
+    origin, query = url.split("/?")
+    with httpx.Client(base_url=origin, params=query, headers={"Origin": origin}, timeout=90, trust_env=False) as client:
         yield client
 
 
@@ -160,19 +163,35 @@ def test_long_text_is_clipped_until_it_is_asked_for(page, url):
     assert observations(page) == ["long " * 6000 + "end"]
 
 
-def test_only_the_playgrounds_own_page_is_answered(api, url):
+def test_only_the_playgrounds_own_page_is_answered(api):
     body = {"environment": "countdown", "task": "0", "seed": "0"}
     assert api.post("/api/episodes", json=body).status_code == 200
     for origin in ("http://other.example", "http://127.0.0.1:1", "null"):
         assert api.post("/api/episodes", json=body, headers={"Origin": origin}).status_code == 403
         assert api.get("/api/environments", headers={"Origin": origin}).status_code == 403
-    assert httpx.post(f"{url}/api/episodes", json=body, trust_env=False).status_code == 403
+    assert (
+        httpx.post(api.base_url.join("/api/episodes"), params=api.params, json=body, trust_env=False).status_code == 403
+    )
     rebound = {"Host": "other.example", "Origin": "http://other.example"}
     assert api.post("/api/episodes", json=body, headers=rebound).status_code == 400
     tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
     assert api.post("/api/episodes", json=body, headers=tunnel).status_code == 200
     policy = api.get("/").headers["Content-Security-Policy"]
     assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy.split("; "))
+
+
+@pytest.mark.parametrize("query", ["", "token=", "token=wrong", "token=%C3%A9"])
+def test_nothing_is_shown_or_played_without_the_token(api, query):
+    body = {"environment": "countdown", "task": "0", "seed": "0"}
+    episode = f"/api/episodes/{api.post('/api/episodes', json=body).json()['id']}"
+    reads = [api.build_request("GET", path) for path in ("/", "/api/environments", episode)]
+    for request in (
+        *reads,
+        *(api.build_request("POST", path, json=body) for path in ("/api/episodes", f"{episode}/steps")),
+    ):
+        request.url = request.url.copy_with(query=query.encode())
+        refused = api.send(request)
+        assert (refused.status_code, refused.json()["kind"]) == (403, "Unauthenticated")
 
 
 def test_a_bad_request_is_told_why(api):
@@ -224,7 +243,8 @@ def test_an_id_gets_a_private_server_that_ends_with_the_command(page):
     expect(page.get_by_role("alert")).to_contain_text("Is `envwire ui` still running?")
 
 
-def test_wrong_arguments_are_explained():
-    assert "give an id" in cli("ui").stderr
+def test_wrong_arguments_are_explained(tmp_path):
+    assert "give an id" in command("ui", state=tmp_path).stderr
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "choose another with --port" in cli("ui", sample("Echo"), "--port", taken.getsockname()[1]).stderr
+        refused = command("ui", sample("Echo"), "--port", taken.getsockname()[1], state=tmp_path)
+    assert "choose another with --port" in refused.stderr

@@ -10,9 +10,10 @@ const specs = new Map();
 const drawnTurns = new WeakMap();
 let episode, current;
 
+/** The page's query holds the token. */
 async function ask(path, body) {
   const request = body && { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(`/api/${path}`, request).catch(() => {
+  const response = await fetch(`/api/${path}${location.search}`, request).catch(() => {
     throw { kind: "Unavailable", message: "The playground does not answer. Is `envwire ui` still running?" };
   });
   if (!response.ok) throw await response.json();
