@@ -4,7 +4,6 @@ python examples/rllm_agent.py                                       # with a scr
 python examples/rllm_agent.py MODEL http://localhost:8000/v1        # with a model
 """
 
-import copy
 import re
 import sys
 
@@ -40,7 +39,7 @@ class LakeAgent(BaseAgent):
         move = moves[-1] if moves else response
         self._trajectory.steps.append(
             Step(
-                chat_completions=copy.deepcopy(self.messages),
+                chat_completions=list(self.messages),
                 observation=self.observation,
                 action=move,
                 model_response=response,

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import dataclasses
 import functools
-import gc
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from typing import Any
 
 from envwire.agents.base import BaseAgent
@@ -16,6 +14,7 @@ from envwire.agents.function_policy import as_policy
 from envwire.agents.loops import awaitable, run_blocking
 from envwire.agents.policy import Policy
 from envwire.agents.rollout import Rollout, Rules
+from envwire.agents.scheduling import as_finished
 from envwire.agents.trajectory import Start, Trajectory
 from envwire.env import AsyncEnv, Env
 from envwire.errors import InvalidRequest
@@ -23,8 +22,6 @@ from envwire.state import State
 
 AnyStart = int | State | Start
 AnyPolicy = Policy | Callable[..., Any]
-
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class AgentExecutionEngine:
@@ -87,41 +84,11 @@ class AgentExecutionEngine:
             async for _, trajectory in numbered:
                 yield trajectory
 
-    async def _numbered(self, starts: Iterable[AnyStart], n: int) -> AsyncGenerator[tuple[int, Trajectory], None]:
+    def _numbered(self, starts: Iterable[AnyStart], n: int) -> AsyncGenerator[tuple[int, Trajectory], None]:
         if n < 1:
             raise InvalidRequest(f"n must be 1 or more, not {n}")
-        waiting = enumerate(member for start in starts for member in _group(_as_start(start), n))
-        running: dict[asyncio.Task[Trajectory], int] = {}
-        finished: asyncio.Queue[asyncio.Task[Trajectory]] = asyncio.Queue()
-        with _fewer_collections():
-            try:
-                while True:
-                    while len(running) < self._concurrency and (upcoming := next(waiting, None)):
-                        task = asyncio.create_task(self.rollout(upcoming[1]))
-                        task.add_done_callback(finished.put_nowait)
-                        running[task] = upcoming[0]
-                    if not running:
-                        return
-                    task = await finished.get()
-                    yield running.pop(task), task.result()
-            finally:
-                for task in running:
-                    task.cancel()
-                await asyncio.gather(*running, return_exceptions=True)
-
-
-@contextlib.contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """What a step makes stays in its trajectory. Searching that for cycles as often as usual takes a third of a run."""
-    usual = gc.get_threshold()
-    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # Another run has seen to it, or the user has.
-        yield
-        return
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
+        members = (member for start in starts for member in _group(_as_start(start), n))
+        return as_finished(map(self.rollout, members), self._concurrency)
 
 
 def _as_start(start: AnyStart) -> Start:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from envwire import agents, hints
 from envwire.cli.arguments import name_and_value
 from envwire.cli.opening import add_environment_flags, open_envs
+from envwire.cli.runtime import pool_settings
 from envwire.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("--model", metavar="NAME", required=True)
     add("--base-url", metavar="URL", help="such as http://localhost:8000/v1 (default: the vendor's own)")
+    add("--same-model", action="store_true", help="resume although --base-url has changed")
     add("--api", choices=["openai", "anthropic"], default="openai", help="(default: openai)")
     add("--api-key-env", metavar="NAME", help="the variable that holds the key, where the server needs one")
     add("--temperature", type=float)
@@ -52,7 +54,8 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         from envwire.evaluation.records import Settings
         from envwire.evaluation.running import evaluate
-        from envwire.evaluation.terminal import ProgressBars
+        from envwire.evaluation.terminal import ProgressBar
+        from envwire.evaluation.trust import trust
     except ImportError as error:
         raise hints.install("eval", error) from None
     given = {"temperature": arguments.temperature, "max_tokens": arguments.max_tokens}
@@ -66,17 +69,18 @@ def run(arguments: argparse.Namespace) -> None:
         seed=arguments.seed,
         sampling=sampling,
         text_tools=arguments.text_tools,
-        agent={
-            "system_prompt": arguments.system_prompt,
-            "last_turns": arguments.last_turns,
-            "keep_reasoning": not arguments.drop_reasoning,
-        },
+        system_prompt=arguments.system_prompt,
+        last_turns=arguments.last_turns,
+        keep_reasoning=not arguments.drop_reasoning,
         max_steps=arguments.max_steps,
-        max_tokens=arguments.max_rollout_tokens,
+        max_rollout_tokens=arguments.max_rollout_tokens,
         timeout=arguments.timeout,
     )
     options = None if arguments.address else dict(arguments.options)
-    with open_envs(arguments, arguments.ids, unattended=True) as envs, ProgressBars() as progress:
+    with open_envs(arguments, arguments.ids, unattended=True) as envs, ProgressBar() as progress:
+        if options is not None:
+            for env in envs:
+                trust(env.spec.name, options, pool_settings(arguments))
         summaries = evaluate(
             envs,
             policy,
@@ -85,6 +89,7 @@ def run(arguments: argparse.Namespace) -> None:
             tasks=arguments.tasks,
             options=options,
             concurrency=arguments.concurrency,
+            same_model=arguments.same_model,
             progress=progress,
         )
     conclude(summaries, "The same command tries them again")

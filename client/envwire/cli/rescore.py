@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import json
+import shlex
 import tempfile
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +12,7 @@ from envwire import hints
 from envwire.agents.redaction import WITHHELD
 from envwire.cli.evaluate import conclude
 from envwire.cli.opening import add_environment_flags, open_envs
+from envwire.cli.runtime import pool_settings
 from envwire.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -19,7 +22,12 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SOURCE", help="a run's folder, or a JSON, JSONL or CSV file with `task` and `response`")
-    add("--env", metavar="ID", help="the environment that grades (default: the run's own, with its options)")
+    add(
+        "--env",
+        metavar="ID",
+        action="append",
+        help="the environment that grades, once for each of the run's (default: the run's own, with its options)",
+    )
     add("--out", metavar="DIR", help="keep the result as a run of its own")
     add_environment_flags(parser)
 
@@ -27,33 +35,48 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     try:
         from envwire.evaluation.rescoring import Saved, rescore
-        from envwire.evaluation.terminal import ProgressBars
+        from envwire.evaluation.terminal import ProgressBar
+        from envwire.evaluation.trust import trust
     except ImportError as error:
         raise hints.install("eval", error) from None
     saved = Saved.read(arguments.source)
-    if arguments.env and len(saved.subjects) > 1:
-        raise InvalidRequest("the run has several environments, so --env cannot stand for them")
-    ids, options = zip(*(_recipe(subject, arguments) for subject in saved.subjects), strict=True)
+    given = None if arguments.address else dict(arguments.options)
+    if arguments.env:
+        if len(arguments.env) != len(saved.subjects):
+            raise InvalidRequest(f"give --env once for each environment of the source, which has {len(saved.subjects)}")
+        ids, options = arguments.env, [given] * len(arguments.env)
+    else:
+        ids = [subject.name for subject in saved.subjects]
+        if not all(ids):
+            raise InvalidRequest("say with --env which environment these responses are for")
+        options = [None if given is None else _own_options(subject, arguments) for subject in saved.subjects]
     with (
         open_envs(arguments, ids, options, unattended=True) as envs,
         tempfile.TemporaryDirectory() as scratch,
-        ProgressBars() as progress,
+        ProgressBar() as progress,
     ):
+        for env, own in zip(envs, options, strict=True):
+            if own is not None:
+                trust(env.spec.name, own, pool_settings(arguments))
         summaries = rescore(saved, envs, arguments.out or scratch, options=options, progress=progress)
     conclude(summaries, "They had failed before, or cannot be played back")
 
 
-def _recipe(subject: Subject, arguments: argparse.Namespace) -> tuple[str, dict[str, Any] | None]:
-    """The id and options that grade one environment's samples."""
-    id = arguments.env or subject.name
-    if not id:
-        raise InvalidRequest("say with --env which environment these responses are for")
-    if arguments.address:
-        return id, None
-    if subject.served and not arguments.env:
-        raise InvalidRequest(f"{id!r} came from a server; give its --address, or an id with --env")
-    options = (subject.options if id == subject.name else {}) | dict(arguments.options)
-    for name, value in {"--env ": id, **{f"-o {name}=": value for name, value in options.items()}}.items():
+def _own_options(subject: Subject, arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those that a run names for one of its environments, with `-o` on top."""
+    from envwire.evaluation.terminal import printable
+    from envwire.evaluation.trust import is_trusted
+
+    if subject.options is None:
+        raise InvalidRequest(f"the run does not say how {subject.name!r} was made; give its --address, or an --env")
+    if not is_trusted(subject.name, subject.options, pool_settings(arguments)):
+        flags = [word for name, value in subject.options.items() for word in ("-o", f"{name}={json.dumps(value)}")]
+        raise InvalidRequest(
+            "a run's environment can name a program, and you have not used this one here, in this runtime. "
+            f"If you trust it, add: {printable(shlex.join(['--env', subject.name, *flags]))}"
+        )
+    options = subject.options | dict(arguments.options)
+    for flag, value in {"--env ": subject.name, **{f"-o {name}=": value for name, value in options.items()}}.items():
         if WITHHELD in str(value):
-            raise InvalidRequest(f"the run does not store credentials; give {name}... again")
-    return id, options
+            raise InvalidRequest(f"the run does not store credentials; give {flag}... again")
+    return options

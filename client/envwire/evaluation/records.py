@@ -1,15 +1,19 @@
-"""What a run's folder holds: `run.json` is a `Run`, and each line of `samples.jsonl` is a `Sample`."""
+"""What a run's folder holds: `run.json` is a `Run`, and each line of `samples.jsonl` is a `Sample`.
+
+Users keep these. A field with a default may be added; any other change needs a new `FORMAT`, and a way to read the old.
+"""
 
 from __future__ import annotations
 
 import json
 import operator
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from envwire.agents.redaction import redacted
 from envwire.agents.trajectory import Ending, Failure
 from envwire.conversation import Action, Message, Tool, ToolCall
 from envwire.errors import InvalidRequest
@@ -31,10 +35,13 @@ class Settings(msgspec.Struct, frozen=True):
     """For each task."""
     seed: int = 0
     sampling: dict[str, Any] = {}
+    """The fields of each request."""
     text_tools: bool = False
-    agent: dict[str, Any] = {}
+    system_prompt: str | None = None
+    last_turns: int | None = None
+    keep_reasoning: bool = True
     max_steps: int | None = None
-    max_tokens: int | None = None
+    max_rollout_tokens: int | None = None
     timeout: float | None = None
 
 
@@ -43,13 +50,12 @@ class Subject(msgspec.Struct, frozen=True):
 
     name: str
     tasks: int
-    options: dict[str, Any] = {}
+    samples: int
+    """How many the finished run has, over all these tasks."""
+    options: dict[str, Any] | None = None
+    """What it was made with. None where that is not known, as on a server: `name` then need not be an id."""
     version: str = ""
     fingerprint: str = ""
-    served: bool = False
-    """Whether `name` is a server's name for it, and so not an id."""
-    samples: int | None = None
-    """How many there are in all, where that is not the same number for each task."""
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,6 +65,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings
     environments: list[Subject]
     rescored_from: str = ""
+    """The SHA-256 of the file that the responses came from."""
 
 
 class StepRecord(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -87,7 +94,6 @@ class Key(NamedTuple):
 class Sample(msgspec.Struct, frozen=True, kw_only=True):
     """One rollout. One that failed has a `failure`, the steps before it, and neither reward nor success."""
 
-    format: int = FORMAT
     environment: str
     task: int
     sample: int = 0
@@ -136,12 +142,17 @@ def encode(value: object) -> bytes:
         return msgspec.json.encode(json.loads(valid_text(text)))
 
 
+def as_stored(value: object) -> Any:
+    """Settings or options as plain JSON values, and without credentials."""
+    return redacted(json.loads(encode(msgspec.to_builtins(value, enc_hook=str, str_keys=True))))
+
+
 def read_run(folder: str | Path) -> Run:
     path = Path(folder, RUN_FILE)
     try:
         stored = path.read_bytes()
         if (format := msgspec.json.decode(stored, type=_Versioned).format) != FORMAT:
-            raise InvalidRequest(f"{path} has format {format}, and this envwire reads only {FORMAT}; upgrade it")
+            raise InvalidRequest(f"{path} has format {format}, and this envwire reads only {FORMAT}; upgrade envwire")
         return msgspec.json.decode(stored, type=Run)
     except OSError as error:
         raise InvalidRequest(f"cannot read {path} ({error.strerror}); give the --out folder of a run") from None
@@ -150,15 +161,37 @@ def read_run(folder: str | Path) -> Run:
 
 
 def read_samples(folder: str | Path) -> Iterator[Sample]:
-    """In the order in which they finished. The run may still be going, or have been killed within a line."""
-    path, decoder = Path(folder, SAMPLES_FILE), msgspec.json.Decoder(Sample)
+    """Each sample once: the scored ones in the order in which they finished, then those whose last try failed.
+
+    The run may still be going, or have been killed within a line.
+    """
+    names = {subject.name for subject in read_run(folder).environments}
+    scored: set[Key] = set()
+    failed: dict[Key, Sample] = {}
+    for sample in _tries(Path(folder, SAMPLES_FILE), names):
+        if (key := sample.key) in scored:
+            continue
+        if sample.failure:
+            failed[key] = sample
+        else:
+            scored.add(key)
+            failed.pop(key, None)
+            yield sample
+    yield from failed.values()
+
+
+def _tries(path: Path, environments: Container[str]) -> Iterator[Sample]:
     if not path.exists():
         return
+    decoder = msgspec.json.Decoder(Sample)
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             try:
-                yield decoder.decode(line)
+                sample = decoder.decode(line)
             except ValueError as error:
                 if not line.endswith(b"\n"):
                     return
                 raise InvalidRequest(f"line {number} of {path} is damaged ({error}); delete that line") from None
+            if sample.environment not in environments:
+                raise InvalidRequest(f"line {number} of {path} is from another run; delete that line")
+            yield sample

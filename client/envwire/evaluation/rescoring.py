@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import hashlib
 from collections import Counter
@@ -15,28 +14,22 @@ import msgspec
 
 from envwire import agents
 from envwire.agents.base import BaseAgent
-from envwire.agents.engine import AgentExecutionEngine
-from envwire.agents.loops import run_blocking
+from envwire.agents.loops import awaitable, run_blocking
 from envwire.agents.policy import OutOfTokens, Policy, Reply
-from envwire.agents.trajectory import Start, Trajectory
+from envwire.agents.rollout import Rollout, Rules
+from envwire.agents.scheduling import Job
+from envwire.agents.trajectory import Failure, Start
 from envwire.conversation import Action, Message, Tool, environment_messages
-from envwire.env import Env
+from envwire.env import AsyncEnv, Env
 from envwire.errors import EnvwireError, InvalidRequest
-from envwire.evaluation.records import (
-    SAMPLES_FILE,
-    Sample,
-    Settings,
-    StepRecord,
-    Subject,
-    encode,
-    read_run,
-    read_samples,
-)
+from envwire.evaluation.recording import sample_of
+from envwire.evaluation.records import SAMPLES_FILE, Sample, Settings, Subject, encode, read_run, read_samples
 from envwire.evaluation.responses import read_responses
 from envwire.evaluation.running import Progress, fill, new_run, subject_of
 from envwire.evaluation.store import Store, open_store
 from envwire.evaluation.summary import Summary
 
+_CONCURRENCY = 256
 _LIMITS = ("max_steps", "max_tokens", "timeout")
 
 
@@ -49,6 +42,7 @@ class Saved:
     """Responses to grade, from a run's folder or from a file."""
 
     path: Path
+    """The file that holds them."""
     settings: Settings
     subjects: Sequence[Subject]
     samples: Callable[[], Iterable[Sample]]
@@ -58,18 +52,21 @@ class Saved:
         path = Path(source)
         if path.is_dir():
             run = read_run(path)
+            if not (path / SAMPLES_FILE).exists():
+                raise InvalidRequest(f"{path} holds no {SAMPLES_FILE}")
             return cls(path / SAMPLES_FILE, run.settings, run.environments, functools.partial(read_samples, path))
         samples = read_responses(path)
         counts = Counter(sample.task for sample in samples)
-        subject = Subject("", len(counts), samples=len(samples))
+        subject = Subject("", len(counts), len(samples))
         return cls(path, Settings(path.name, samples=max(counts.values())), [subject], lambda: samples)
 
-    def origin(self) -> str:
-        """With a hash, so that grades of other responses are never taken for these."""
+    def digest(self) -> str:
+        """So that grades of other responses are never taken for these."""
         digest = hashlib.sha256()
-        for sample in self.samples():
-            digest.update(encode(sample))
-        return f"{self.path.resolve()} (sha256 {digest.hexdigest()[:16]})"
+        with self.path.open("rb") as file:
+            for line in file:
+                digest.update(line)
+        return digest.hexdigest()
 
 
 def rescore(
@@ -83,21 +80,56 @@ def rescore(
     """`envs`, and the `options` that they were made with, go with `saved.subjects` one for one."""
     if saved.path.resolve() == Path(out, SAMPLES_FILE).resolve():
         raise InvalidRequest("the result cannot replace its source; give another --out")
-    subjects = [
-        msgspec.structs.replace(subject_of(env, old.tasks, made_with), samples=old.samples)
-        for old, env, made_with in zip(saved.subjects, envs, options or [None] * len(envs), strict=True)
-    ]
+    graders: dict[str, tuple[Subject, AsyncEnv]] = {}
+    for old, env, made_with in zip(saved.subjects, envs, options or [None] * len(envs), strict=True):
+        graders[old.name] = subject_of(env, old.tasks, old.samples, made_with), awaitable(env)
+    if not saved.subjects[0].name:
+        _check_tasks(saved, envs[0])
+    rules, told = Rules(saved.settings.max_steps, None, None, 1.0), progress or Progress()
 
-    async def fill_all(store: Store) -> None:
-        for old, subject, env in zip(saved.subjects, subjects, envs, strict=True):
-            playback = _Playback(store, subject.name)
-            engine = AgentExecutionEngine(env, playback, _Repeater, max_steps=saved.settings.max_steps)
-            starts = playback.starts(sample for sample in saved.samples() if sample.environment == old.name)
-            await fill(store, subject, engine, starts, progress or Progress(), playback.with_first_circumstances)
+    def jobs(store: Store) -> Iterator[Job[Sample]]:
+        for old in saved.samples():
+            subject, env = graders[old.environment]
+            sample = msgspec.structs.replace(old, environment=subject.name)
+            if sample.failure:  # It lacks the responses that would finish it.
+                store.append(sample)
+                told.finished(sample)
+            elif sample.key not in store.scored:
+                yield _played_back(sample, env, rules)
 
-    with open_store(out, new_run(saved.settings, subjects, saved.origin())) as store:
-        run_blocking(fill_all(store))
+    run = new_run(saved.settings, [subject for subject, _ in graders.values()], saved.digest())
+    with open_store(out, run) as store:
+        run_blocking(fill(store, jobs(store), _CONCURRENCY, told))
         return store.finish()
+
+
+def _check_tasks(saved: Saved, env: Env) -> None:
+    """A file that counts from 1 would have each response graded against the next task."""
+    last, count = max(sample.task for sample in saved.samples()), env.spec.num_tasks
+    if count is not None and last >= count:
+        raise InvalidRequest(
+            f"{saved.path} has a task {last}, and the environment's are 0 to {count - 1}. "
+            "Count tasks from 0, and check the environment's options"
+        )
+
+
+async def _played_back(saved: Sample, env: AsyncEnv, rules: Rules) -> Sample:
+    """Its timing, and the limit that it met, are those of the saved sample."""
+    start = Start(saved.task, saved.seed, saved.sample)
+    trajectory = await Rollout(env, _Repeater, _Playback(saved), rules, start).run()
+    if trajectory.ending == "max_tokens":
+        trajectory.ending = saved.ending
+    elif trajectory.ending == "terminated" and _is_from_a_file(saved) and len(trajectory.steps) < len(saved.steps):
+        left_over = "responses are left at the episode's end. A list holds one episode's turns; give each sample a row"
+        trajectory.failure = Failure("policy", Diverged.__name__, left_over)
+        trajectory.ending, trajectory.reward, trajectory.success = "failed", None, None
+    trajectory.seconds = saved.seconds
+    return msgspec.structs.replace(sample_of(saved.environment, trajectory), timed_out_before=saved.timed_out_before)
+
+
+def _is_from_a_file(sample: Sample) -> bool:
+    """Such a sample has never been graded, and comes without the environment's side."""
+    return sample.reward is None
 
 
 @dataclass(slots=True)
@@ -123,38 +155,10 @@ class _Repeater(BaseAgent):
 
 
 class _Playback(Policy):
-    """Holds only the samples that are under way. Each rollout has a copy, which keeps its place in one of them."""
+    """Gives one sample's responses in turn, as long as the environment says what they answered."""
 
-    _sample: Sample
-    _steps: Iterator[StepRecord]
-    _heard: int
-
-    def __init__(self, store: Store, environment: str) -> None:
-        self._store, self._environment = store, environment
-        self._playing: dict[tuple[int, int], Sample] = {}
-
-    def starts(self, samples: Iterable[Sample]) -> Iterator[Start]:
-        for saved in samples:
-            sample = msgspec.structs.replace(saved, environment=self._environment)
-            if sample.failure:  # It lacks the responses that would finish it.
-                self._store.append(sample)
-            elif sample.key not in self._store.scored:
-                self._playing[sample.task, sample.sample] = sample
-                yield Start(sample.task, sample.seed, sample.sample)
-
-    def with_first_circumstances(self, sample: Sample) -> Sample:
-        """Its timing, and the limit that it met, are those of the saved sample."""
-        saved = self._playing.pop((sample.task, sample.sample))
-        ending = saved.ending if sample.ending == "max_tokens" else sample.ending
-        return msgspec.structs.replace(
-            sample, ending=ending, seconds=saved.seconds, timed_out_before=saved.timed_out_before
-        )
-
-    def begin(self, trajectory: Trajectory) -> Policy:
-        own = copy.copy(self)
-        own._sample = self._playing[trajectory.start.task, trajectory.start.sample]
-        own._steps, own._heard = iter(own._sample.steps), 0
-        return own
+    def __init__(self, sample: Sample) -> None:
+        self._sample, self._steps, self._heard = sample, iter(sample.steps), 0
 
     async def reply(self, messages: list[Message], tools: Sequence[Tool], max_tokens: int | None) -> Reply:
         sample, step = self._sample, next(self._steps, None)
@@ -163,7 +167,7 @@ class _Playback(Policy):
                 raise OutOfTokens
             raise Diverged("the episode goes on after the last saved response")
         answered = sample.messages[self._heard : step.message]
-        if sample.reward is not None and encode(messages) != encode(answered):  # A file's come without prompts.
+        if not _is_from_a_file(sample) and encode(messages) != encode(answered):
             raise Diverged("the environment now says something other than what the saved response answered")
         self._heard = step.message + 1
         return _SavedReply(

@@ -37,9 +37,11 @@ class Summary(msgspec.Struct, frozen=True):
     reward: float | None
     signals: dict[str, float]
     success: Rate | None
-    """None where the environment gave no verdict at all. Otherwise an episode without one is not a success."""
+    """An episode without a verdict is not a success. None where episodes came to their end, and none got one."""
     success_at_worst: float | None
     """Were all unsolved that failed or once ran out of time, as the hardest tend to. None where there are none."""
+    unfinished: int
+    """Episodes that count as unsolved because a limit ended them before any verdict."""
     pass_at: dict[int, float]
     pass_tasks: dict[int, int]
     """For each k, how many tasks have k scored samples or more. Only they are in its pass@k."""
@@ -58,7 +60,7 @@ def summarise(run: Run, samples: Iterable[Sample]) -> list[Summary]:
     tallies = {subject.name: _Tally() for subject in run.environments}
     for sample in samples:
         tallies[sample.environment].add(sample)
-    return [tallies[subject.name].summary(subject, run.settings.samples) for subject in run.environments]
+    return [tallies[subject.name].summary(subject) for subject in run.environments]
 
 
 def pass_at_k(samples: int, successes: int, k: int) -> float:
@@ -96,7 +98,7 @@ class _Tally:
         self._endings: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
         self._tokens: Counter[str] = Counter()
-        self._cut_replies = 0
+        self._cut_replies = self._unfinished = 0
 
     def add(self, sample: Sample) -> None:
         for step in sample.steps:
@@ -111,11 +113,12 @@ class _Tally:
             self._failures[f"{sample.failure.source}: {sample.failure.kind}"] += 1
         elif sample.reward is not None:
             self._endings[sample.ending] += 1
+            self._unfinished += sample.success is None and sample.ending != "terminated"
             self._tasks[sample.task].append(_Outcome(sample.reward, sample.success, sample.signals, len(sample.steps)))
 
-    def summary(self, subject: Subject, samples: int) -> Summary:
+    def summary(self, subject: Subject) -> Summary:
         tasks, scored, failed = list(self._tasks.values()), self._endings.total(), self._failures.total()
-        has_verdicts = any(outcome.success is not None for task in tasks for outcome in task)
+        has_verdicts = self._unfinished == scored or any(o.success is not None for task in tasks for o in task)
         verdicts = [[bool(outcome.success) for outcome in task] for task in tasks] if has_verdicts else []
         passes = _passes(verdicts)
         return Summary(
@@ -123,11 +126,12 @@ class _Tally:
             tasks=len(tasks),
             scored=scored,
             failed=failed,
-            missing=max((subject.samples or subject.tasks * samples) - scored - failed, 0),
+            missing=max(subject.samples - scored - failed, 0),
             reward=_mean([outcome.reward for outcome in task] for task in tasks),
             signals=_signal_means(tasks),
             success=success_rate(verdicts) if verdicts else None,
             success_at_worst=_mean(self._at_worst.values()) if verdicts and self._has_setbacks else None,
+            unfinished=self._unfinished if verdicts else 0,
             pass_at=passes,
             pass_tasks={k: sum(len(task) >= k for task in tasks) for k in passes},
             steps=_mean([outcome.steps for outcome in task] for task in tasks),

@@ -12,13 +12,12 @@ from envwire.evaluation.running import Progress
 from envwire.evaluation.summary import Summary
 
 
-class ProgressBars(Progress):
+class ProgressBar(Progress):
     """On standard error. Also shows the first failure of each kind, so that nobody waits for a lost run."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
         self._bars = bars.Progress(
-            bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
             bars.MofNCompleteColumn(),
             bars.TextColumn("{task.fields[failed]} failed"),
@@ -28,22 +27,22 @@ class ProgressBars(Progress):
         )
         self._kinds_shown: set[tuple[str, str]] = set()
 
-    def __enter__(self) -> ProgressBars:
+    def __enter__(self) -> ProgressBar:
         self._bars.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._bars.stop()
 
-    def began(self, environment: str, done: int, total: int) -> None:
-        self._bar, self._failed = self._bars.add_task(environment, total=total, completed=done, failed=0), 0
+    def began(self, done: int, total: int) -> None:
+        self._bar, self._failed = self._bars.add_task("", total=total, completed=done, failed=0), 0
 
     def finished(self, sample: Sample) -> None:
         if failure := sample.failure:
             self._failed += 1
             if (failure.source, failure.kind) not in self._kinds_shown:
                 self._kinds_shown.add((failure.source, failure.kind))
-                self._console.print(_printable(f"task {sample.task} failed: {failure}"[:500]))
+                self._console.print(printable(f"task {sample.task} of {sample.environment} failed: {failure}"[:500]))
         self._bars.update(self._bar, advance=1, failed=self._failed)
 
 
@@ -53,7 +52,7 @@ def describe(summaries: Sequence[Summary]) -> str:
         rows = list(_rows(summary))
         width = max(len(label) for label, _ in rows)
         lines = [summary.environment, *(f"  {label:{width}}  {value}" for label, value in rows)]
-        blocks.append("\n".join(map(_printable, lines)))
+        blocks.append("\n".join(map(printable, lines)))
     return "\n\n".join(blocks)
 
 
@@ -66,6 +65,8 @@ def _rows(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "not run", f"{summary.missing:,}"
     if rate := summary.success:
         yield "success", f"{rate.value:.1%} (95% interval {rate.low:.1%} to {rate.high:.1%})"
+    if summary.unfinished:
+        yield "  unfinished", f"{summary.unfinished:,} met a limit before any verdict, and count as unsolved"
     if summary.success_at_worst is not None:
         yield "  at worst", f"{summary.success_at_worst:.1%}, if all that failed or once ran out of time are unsolved"
     for k, chance in summary.pass_at.items() if len(summary.pass_at) > 1 else ():
@@ -85,6 +86,6 @@ def _counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items()))
 
 
-def _printable(line: str) -> str:
-    """A server's words must not steer the terminal."""
+def printable(line: str) -> str:
+    """What a server or a stored run says must not steer the terminal."""
     return "".join(character if character.isprintable() else " " for character in line)

@@ -222,10 +222,14 @@ def test_playing_until_the_time_limit_keeps_its_score_and_a_stall_has_none(echo,
     monkeypatch.setattr(rollout, "time", types.SimpleNamespace(monotonic=lambda: sum(clock)))
 
     async def policy(messages):
-        clock.append(remaining.pop(0) * 2)
-        return "go" if remaining else await asyncio.Event().wait()
+        clock.append(remaining.pop(0) * 1000)
+        if not remaining:
+            loop = asyncio.get_running_loop()
+            loop.time = lambda now=loop.time: now() + 1000  # The limit's timer is due.
+            await asyncio.Event().wait()
+        return "go"
 
-    [played] = AgentExecutionEngine(echo, policy, timeout=2).run([0])
+    [played] = AgentExecutionEngine(echo, policy, timeout=1000).run([0])
     assert (played.ending, played.reward, len(played.steps)) == (ending, reward, 2)
 
 

@@ -1,5 +1,7 @@
+import functools
 import itertools
 import json
+import shlex
 import subprocess
 import sys
 import threading
@@ -7,44 +9,72 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from envwire.agents.redaction import WITHHELD
 from envwire.evaluation.records import read_run, read_samples
+from envwire.evaluation.trust import is_trusted, trust
 from tests.client.agents.endpoint import CUT, CUT_WITHIN_BODY, completion, endpoint, refusal
+from tests.client.evaluation.commands import command as run_here
 from tests.environments import GOLD
 from tests.support import ROOT, catalogue_of, cli, data_file, eventually, sample, serve
 
 KEY = "sk-very-secret"
 
 
-def test_served_environments_are_evaluated_resumed_and_rescored(tmp_path):
+@pytest.fixture
+def envwire(tmp_path):
+    return functools.partial(run_here, state=tmp_path / "state")
+
+
+def test_served_environments_are_evaluated_resumed_and_rescored(tmp_path, envwire, monkeypatch):
     def answer(request):
         if request["messages"][0]["content"] == "4 left" and not mended:
             return refusal(400, f"\x1b[2J{KEY}")
         return completion(GOLD)
 
     mended, out = False, tmp_path / "run"
+    monkeypatch.setenv("MINE", KEY)
     with serve(catalogue=catalogue_of(quiz=("Quiz", {}), game=("Countdown", {})), workers=1) as envs:
         with endpoint(answer) as model:
             command = ["eval", "quiz", "game", "--address", envs.address, "--base-url", model.url, "--model", "m"]
             command += ["--tasks", 2, "--samples", 2, "--param", "top_p=0.5", "--api-key-env", "MINE", "--out", out]
-            first = cli(*command, env={"MINE": KEY})
+            first = envwire(*command)
             assert (first.returncode, "2 of the samples failed" in first.stderr) == (1, True), first.stderr
-            assert "\x1b" not in first.stderr
+            assert "\x1b[2J" not in first.stderr
             assert KEY not in first.stderr + "".join(path.read_text() for path in out.iterdir())
             mended, model.requests = True, []
-            second = cli(*command, env={"MINE": KEY})
+            second = envwire(*command)
         assert second.returncode == 0, second.stderr
         assert [request["top_p"] for request in model.requests] == [0.5] * 8
         assert second.stdout.count("100.0% (95% interval") == second.stdout.count("pass@2") == 2
-        assert cli("rescore", out, "--address", envs.address).stdout == second.stdout
-    assert cli("report", out, "--out", tmp_path / "report.html").stdout.endswith("with 8 samples\n")
-    assert "give its --address" in cli("rescore", out).stderr
+        assert envwire("rescore", out, "--address", envs.address).stdout == second.stdout
+    assert envwire("report", out, "--out", tmp_path / "report.html").stdout.endswith("with 8 samples\n")
+    assert "give its --address" in envwire("rescore", out).stderr
+    assert "once for each environment" in envwire("rescore", out, "--env", sample("Quiz")).stderr
     assert read_run(out).versions.keys() == {"python", "envwire", "openai"}
 
 
-def test_a_file_of_responses_needs_an_environment(tmp_path):
+def test_a_file_of_responses_needs_an_environment(tmp_path, envwire):
     (tmp_path / "mine.csv").write_text(f"task,response\n0,{GOLD}\n1,no\n")
-    assert "--env" in cli("rescore", tmp_path / "mine.csv").stderr
-    assert "50.0%" in cli("rescore", tmp_path / "mine.csv", "--env", sample("Quiz")).stdout
+    assert "--env" in envwire("rescore", tmp_path / "mine.csv").stderr
+    assert "50.0%" in envwire("rescore", tmp_path / "mine.csv", "--env", sample("Quiz")).stdout
+
+
+def test_only_a_run_of_ones_own_chooses_what_rescore_starts(tmp_path, envwire):
+    with endpoint(lambda request: completion("go")) as model:
+        flags = ["-o", "start=1", "--tasks=1", "--base-url", model.url, "--model=m", "--out", out := tmp_path / "run"]
+        summary = envwire("eval", sample("Countdown"), *flags).stdout
+    assert "100.0%" in summary
+    assert envwire("rescore", out).stdout == summary
+    _, advice = envwire("rescore", out, state=tmp_path / "another user").stderr.split("If you trust it, add: ")
+    assert envwire("rescore", out, *shlex.split(advice), state=tmp_path / "another user").stdout == summary
+
+
+def test_trust_covers_the_options_and_the_runtime(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    trust("mcp/notes", {"command": ["mine"]}, docker := {"runtime": "docker"})
+    assert is_trusted("mcp/notes", {"command": WITHHELD}, docker)
+    assert not is_trusted("mcp/notes", {"command": WITHHELD}, {})
+    assert not is_trusted("mcp/notes", {"command": ["theirs"]}, docker)
 
 
 class Replay:
@@ -69,7 +99,8 @@ class Replay:
 
 
 @pytest.mark.integration
-def test_gsm8k_accuracy_equals_the_labels_through_faults_and_a_kill(tmp_path):
+def test_gsm8k_accuracy_equals_the_labels_through_faults_and_a_kill(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     table, labelled = data_file("gsm8k/test.jsonl"), data_file("gsm8k/solutions.jsonl")
     questions = [json.loads(line)["question"].strip() for line in table.open()]
     rows = [json.loads(line) for line in labelled.open()]

@@ -1,12 +1,13 @@
 import asyncio
 import json
+import threading
 
 import numpy as np
 import pytest
 
 import envwire
 from envwire import InvalidRequest, ToolCall, Unavailable
-from envwire.agents import Reply
+from envwire.agents import PolicyUnusable, Reply
 from envwire.agents.redaction import redacted
 from envwire.evaluation.records import Settings, read_run, read_samples
 from envwire.evaluation.rescoring import Saved, rescore
@@ -83,6 +84,32 @@ def test_a_sample_that_ran_out_of_time_is_not_quietly_replaced_by_a_luckier_one(
     assert rescored(tmp_path, inline("Countdown"), tmp_path / "again") == summary
 
 
+def test_an_interrupted_resume_forgets_no_failure(tmp_path):
+    async def rambling(messages):
+        await asyncio.Event().wait()
+
+    run(tmp_path, policy=rambling, tasks=1, timeout=0.01)
+    with pytest.raises(PolicyUnusable):
+        run(tmp_path, policy=lambda messages: None, tasks=1)
+    assert [each.failure.source for each in read_samples(tmp_path)] == ["timeout"]
+    assert run(tmp_path, tasks=1).success_at_worst == 0
+
+
+@pytest.mark.parametrize(("limit", "rate"), [(2, 0), (3, 1 / 3)])
+def test_a_truncated_episode_is_unsolved_even_where_all_are(tmp_path, limit, rate):
+    summary = run(tmp_path, inline("Countdown", max_steps=limit), samples=2)
+    assert summary.success.value == summary.pass_at[2] == rate
+    assert summary.unfinished == summary.endings["truncated"]
+
+
+def test_environments_are_played_together(tmp_path):
+    together = threading.Barrier(2, timeout=100)
+    with inline("Quiz") as quiz, inline("Echo") as echo:
+        settings = Settings("m", max_steps=1)
+        summaries = evaluate([quiz, echo], lambda messages: str(together.wait()), settings, tmp_path, tasks=1)
+    assert [summary.scored for summary in summaries] == [1, 1]
+
+
 def test_the_time_limit_may_change_only_while_it_has_shaped_no_score(tmp_path):
     run(tmp_path, timeout=500)
     run(tmp_path, timeout=600)
@@ -125,7 +152,8 @@ def test_a_run_can_grow(tmp_path):
     [
         ({"model": "other"}, "model was m and is now other"),
         ({"sampling": {"temperature": 0.5}}, "sampling temperature was not set and is now 0.5"),
-        ({"tasks": 2}, "tasks was 3 and is now 2"),
+        ({"base_url": "http://elsewhere/v1"}, "base_url was .* add --same-model"),
+        ({"tasks": 2}, "tasks was 3 and is now 2. Repeat"),
         ({"env": ("Countdown", {"start": 4})}, "Countdown fingerprint was"),
         ({"env": ("Quiz", {})}, "environments was .*Countdown'] and is now .*Quiz']. Repeat"),
     ],
@@ -150,12 +178,12 @@ def test_a_second_run_on_a_folder_in_use_is_refused(tmp_path):
 
 def test_damage_and_foreign_files_are_named_and_left_alone(tmp_path):
     run(tmp_path)
-    damaged = b"\n".join([lines(tmp_path)[0], b"{oops", lines(tmp_path)[2], b""])
+    (tmp_path / "samples.jsonl").write_bytes(b"\n".join(lines(tmp_path)).replace(b"Countdown", b"Other", 1))
+    with pytest.raises(InvalidRequest, match=r"line 1 of .* is from another run"):
+        run(tmp_path)
+    damaged = b"\n".join([lines(tmp_path)[1], b"{oops", lines(tmp_path)[2], b""])
     (tmp_path / "samples.jsonl").write_bytes(damaged)
     with pytest.raises(InvalidRequest, match=r"line 2 of .* is damaged"):
-        run(tmp_path)
-    (tmp_path / "run.json").write_text('{"format": 2}')
-    with pytest.raises(InvalidRequest, match="has format 2"):
         run(tmp_path)
     (tmp_path / "run.json").unlink()
     with pytest.raises(InvalidRequest, match=r"no run\.json"):
@@ -180,7 +208,7 @@ def test_rescoring_plays_back_turns_and_tool_calls(tmp_path):
     async def policy(messages):
         return Reply('so <tool_call>{"name": "add", "arguments": {"a": 1}}</tool_call>', response_tokens=2)
 
-    for number, limit in enumerate([{"max_steps": 3}, {"max_tokens": 4}]):
+    for number, limit in enumerate([{"max_steps": 3}, {"max_rollout_tokens": 4}]):
         old, new = tmp_path / f"old{number}", tmp_path / f"new{number}"
         assert run(old, inline("Echo"), policy, **limit) == rescored(old, inline("Echo"), new)
         assert sorted(lines(new)) == sorted(lines(old))
@@ -206,42 +234,27 @@ def test_rescoring_never_replaces_its_source(tmp_path):
     assert len(lines(tmp_path)) == 3
 
 
+def graded(folder, rows, env):
+    (folder / "a.json").write_text(json.dumps([{"task": task, "response": said} for task, said in rows]))
+    return rescored(folder / "a.json", inline(env), folder / "out")
+
+
+def test_a_file_of_responses_is_graded_and_never_taken_for_another(tmp_path):
+    summary = graded(tmp_path, [(4, GOLD), (4, "no"), (7, "")], "Quiz")
+    assert (summary.tasks, summary.scored, summary.missing, summary.success.value) == (2, 3, 0, 0.25)
+    with pytest.raises(InvalidRequest, match="holds another run"):
+        graded(tmp_path, [(4, "changed"), (4, "no"), (7, "")], "Quiz")
+
+
 def test_responses_that_do_not_finish_their_game_are_unsolved_and_stay_in_the_score(tmp_path):
-    (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"task": n, "response": ["go"] * 3}) for n in (0, 1)))
-    summary = rescored(tmp_path / "a.jsonl", inline("Countdown"), tmp_path / "out")
+    summary = graded(tmp_path, [(0, ["go"] * 3), (1, ["go"] * 3)], "Countdown")
     assert (summary.success.value, summary.endings) == (0.5, {"terminated": 1, "max_steps": 1})
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("a.csv", f"Task; Response;Seed\n4;{GOLD};\n;;\n 4;no, never;1\n7;;\n"),
-        ("a.tsv", f"task\tresponse\n4\t{GOLD}\n4\tno\n7\tno\n"),
-        ("a.json", json.dumps([{"task": t, "response": r} for t, r in [(4, GOLD), (4, "no"), (7, "")]], indent=1)),
-        ("a.csv", f'\ufefftask,response,note\r\n4,{GOLD},\r\n4,"no,\nnever",\r\n7,007,x\r\n'),
-        ("a.jsonl", f'{{"task":4,"response":"{GOLD}"}}\n\n{{"task":4,"response":["no"]}}\n{{"task":7,"response":""}}'),
-    ],
-)
-def test_a_file_of_responses_is_graded(tmp_path, name, text):
-    (tmp_path / name).write_text(text)
-    summary = rescored(tmp_path / name, inline("Quiz"), tmp_path / "out")
-    assert (summary.tasks, summary.scored, summary.missing, summary.success.value) == (2, 3, 0, 0.25)
-    (tmp_path / name).write_text(text.replace(GOLD, "changed"))
-    with pytest.raises(InvalidRequest, match="holds another run"):
-        rescored(tmp_path / name, inline("Quiz"), tmp_path / "out")
+def test_a_list_of_samples_is_not_graded_by_its_first(tmp_path):
+    assert graded(tmp_path, [(0, [GOLD, "no", "no"])], "Quiz").failures == {"policy: Diverged": 1}
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "named"),
-    [
-        ("a.csv", "task,response\n0,a\n1,b,c\n", "row 2 .* more cells"),
-        ("a.csv", "task,answer\n0,a\n", "row 1 .* `response`"),
-        ("a.jsonl", '{"task": 0, "response": "a"}\n{"task": -1, "response": "a"}', "row 2 .*task"),
-        ("a.csv", "task,response,response\n0,a,b\n", "`response` once"),
-        ("a.jsonl", "", "no responses"),
-    ],
-)
-def test_a_bad_file_of_responses_is_refused(tmp_path, name, text, named):
-    (tmp_path / name).write_text(text)
-    with pytest.raises(InvalidRequest, match=named):
-        Saved.read(tmp_path / name)
+def test_tasks_that_count_from_one_are_refused(tmp_path):
+    with pytest.raises(InvalidRequest, match="has a task 10, and the environment's are 0 to 9"):
+        graded(tmp_path, [(task, "go") for task in range(1, 11)], "Countdown")

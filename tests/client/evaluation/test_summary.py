@@ -25,7 +25,7 @@ def sample(task, verdict, *signals):
 
 
 def summary_of(samples):
-    run = Run(started="", versions={}, settings=Settings("m", samples=4), environments=[Subject("e", 2)])
+    run = Run(started="", versions={}, settings=Settings("m", samples=4), environments=[Subject("e", 2, 8)])
     return summarise(run, samples)[0]
 
 

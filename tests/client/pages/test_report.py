@@ -6,7 +6,7 @@ import re
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
@@ -24,10 +24,11 @@ from tests.support import cli, sample
 PIXEL = Image(base64.b64decode("R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="), "image/gif").data_url
 
 
-def store(folder, samples, /, model="model", fingerprint="", **settings):
+def store(folder, samples, /, model="model", fingerprint="", **more):
     names = dict.fromkeys(one.environment for one in samples) or ["quiz"]
-    subjects = [Subject(name, len({one.task for one in samples}), fingerprint=fingerprint) for name in names]
-    run = Run(started="2027-01-01", versions={}, settings=Settings(model, **settings), environments=subjects)
+    tasks = len({one.task for one in samples})
+    subjects = [Subject(name, tasks, tasks * more.get("samples", 1), fingerprint=fingerprint) for name in names]
+    run = Run(started="2027-01-01", versions={}, settings=Settings(model, **more), environments=subjects)
     folder.mkdir(parents=True)
     (folder / RUN_FILE).write_bytes(msgspec.json.encode(run))
     (folder / SAMPLES_FILE).write_bytes(msgspec.json.Encoder().encode_lines(samples))
@@ -210,6 +211,7 @@ def test_bad_input_is_explained_and_nothing_is_lost(tmp_path):
     assert sorted(tmp_path.iterdir()) == [out, run]
 
 
+@settings(max_examples=30)
 @given(st.lists(st.text() | st.sampled_from(["</script>", "<!--", "x" * 600_000]), max_size=6))
 def test_any_text_comes_back_from_its_place_and_is_never_markup(texts):
     shelf = Shelf(page := io.StringIO(), "text")

@@ -61,6 +61,7 @@ export function remarks(results) {
         ),
         summary.success_at_worst != null &&
           `success is ${percent(summary.success_at_worst)} if all that failed or once ran out of time are unsolved`,
+        summary.unfinished > 0 && `${number(summary.unfinished)} met a limit before any verdict, and count as unsolved`,
         passCoverage(summary, greatestK(results)),
         summary.missing > 0 && `${number(summary.missing)} not run yet`,
         summary.cut_replies > 0 && `${number(summary.cut_replies)} of its replies stopped at the limit on their length`,
