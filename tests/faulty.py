@@ -85,6 +85,19 @@ class Tally(LiveEnvironment):
         return 0
 
 
+class CountsResets(Tally):
+    """Sound. It writes a dot for each reset."""
+
+    def __init__(self, file):
+        super().__init__("copy")
+        self.file = file
+
+    def reset(self, task, seed):
+        with open(self.file, "a") as file:
+            file.write(".")
+        return super().reset(task, seed)
+
+
 # Purity
 
 

@@ -104,6 +104,28 @@ def test_what_only_looks_like_a_leak_passes(name, options):
     assert assert_passes(faulty(name), **options)["no ground truth"].status == "pass"
 
 
+def test_without_time_each_rule_is_tried_once_and_none_is_called_passed(tmp_path):
+    report = check(faulty("CountsResets"), file=str(tmp_path / "resets"), check_budget=0)
+    assert {verdict.status for verdict in report.verdicts} == {"partial", "skipped"}
+    assert (report.passed, report.failures) == (False, ())
+    assert report["purity"].reason == "there was time for 2 of 6 tasks, 1 of 2 episodes"
+    assert report["snapshots"].reason == "there was time for 2 of 6 tasks, 1 of 8 snapshots"
+    assert len((tmp_path / "resets").read_text()) <= 25
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "rule", "status", "says"),
+    [
+        ("SharesClassList", {}, "interleaving", "FAIL", "played in turn"),
+        ("Leaks", {"where": "observation"}, "no ground truth", "partial", "perhaps by chance, the answer 'walrus'"),
+    ],
+)
+def test_without_time_a_fault_still_shows(name, options, rule, status, says):
+    verdict = check(faulty(name), check_budget=0, **options)[rule]
+    assert verdict.status == status
+    assert says in verdict.reason
+
+
 def test_a_hang_on_junk_is_reported_and_leaves_no_process():
     before = psutil.Process().children(recursive=True)
     report = check(faulty("Trips"), on="long", check_timeout=2)
@@ -156,6 +178,7 @@ def test_the_command_prints_one_rule_a_line_and_exits_with_the_verdict():
     [
         ([faulty("Riddle"), "-o", "shrot=1"], "Did you mean 'short'?"),
         ([faulty("Riddle"), "--timeout", "0"], "timeout"),
+        ([faulty("Riddle"), "--budget", "nan"], "budget"),
         (["nonsense"], "is not an id"),
     ],
 )

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from envwire.checking.budget import Budget
 from envwire.checking.plays import Play, Process, Start
 from envwire.conversation import Action
 from envwire.errors import StepTimeout
@@ -41,7 +42,9 @@ class Answers:
     """A wrong answer in the right form."""
 
 
-def find_answers(process: Process, start: Start, reference: Sequence[Action], examples: Sequence[Action]) -> Answers:
+def find_answers(
+    process: Process, budget: Budget, start: Start, reference: Sequence[Action], examples: Sequence[Action]
+) -> Answers:
     opening = process.play_alone(start)
     answers = Answers(opening)
     if not opening.is_running:
@@ -56,7 +59,7 @@ def find_answers(process: Process, start: Start, reference: Sequence[Action], ex
         if answers.known and not answer.tool_calls:
             answers.near_miss = Action(answer.text.replace(answers.known[-1], _spoiled(answers.known[-1])))
     else:
-        _try_out(process, answers, held, examples)
+        _try_out(process, budget, answers, held, examples)
     named = (text for name, text in [*hidden, *attributes] if _SECRET_NAME.search(name) and not is_number(text))
     answers.known = _distinct([*answers.known, *named])
     answers.suspected = [text for text in _distinct(text for _, text in hidden) if text not in answers.known]
@@ -88,18 +91,20 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
         yield path, str(value)
 
 
-def _try_out(process: Process, answers: Answers, held: Sequence[str], examples: Sequence[Action]) -> None:
+def _try_out(
+    process: Process, budget: Budget, answers: Answers, held: Sequence[str], examples: Sequence[Action]
+) -> None:
     """A value is the answer if saying it wins, and saying a spoiled copy of it does not."""
     tried = [text for text in held if len(text) <= _LONGEST_TRIED][:_MOST_TRIED]
-    for form in _distinct([*map(_form_of, examples[:2]), *_FORMS]):
-        for text in tried:
-            right, wrong = (Action(form.replace(SLOT, said)) for said in (text, _spoiled(text)))
-            play = process.branch(answers.opening, [right])
-            if isinstance(play.error, StepTimeout):
-                return
-            if _wins(play) and not _wins(process.branch(answers.opening, [wrong])):
-                answers.known, answers.win, answers.near_miss = [text], play, wrong
-                return
+    guesses = [(form, text) for form in _distinct([*map(_form_of, examples[:2]), *_FORMS]) for text in tried]
+    for form, text in budget.take(guesses, "guesses at an answer"):
+        right, wrong = (Action(form.replace(SLOT, said)) for said in (text, _spoiled(text)))
+        play = process.branch(answers.opening, [right])
+        if isinstance(play.error, StepTimeout):
+            return
+        if _wins(play) and not _wins(process.branch(answers.opening, [wrong])):
+            answers.known, answers.win, answers.near_miss = [text], play, wrong
+            return
 
 
 def _wins(play: Play) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from envwire.checking.answers import Answers, find, is_number, leaves
 from envwire.checking.plays import Play, show, until_hang
-from envwire.checking.report import Skipped
+from envwire.checking.report import Doubtful, Skipped
 from envwire.checking.subject import Subject
 from envwire.conversation import Action, Observation
 from envwire.errors import StepTimeout
@@ -80,14 +80,15 @@ class _Task:
 
 def no_ground_truth(subject: Subject) -> None:
     subject.require_play()
-    tasks = []
-    for answers in subject.answers:
-        if answers.known or answers.suspected:
-            wrong = filter(None, [answers.near_miss, *map(Action, _WRONG_ANSWERS), *subject.examples[:4]])
-            plays = until_hang(_insist(subject, answers.opening, action) for action in wrong)
-            tasks.append(_Task(answers, plays, subject.examples))
-            if isinstance(plays[-1].error, StepTimeout):
-                break
+    tasks, budget = [], subject.budget
+    found = [answers for answers in subject.answers if answers.known or answers.suspected]
+    budget.cuts += subject.answer_cuts
+    for answers in budget.take(found, "tasks' answers", least=2):
+        wrong = [*filter(None, [answers.near_miss]), *map(Action, _WRONG_ANSWERS), *subject.examples[:4]]
+        plays = until_hang(_insist(subject, answers.opening, action) for action in budget.take(wrong, "wrong answers"))
+        tasks.append(_Task(answers, plays, subject.examples))
+        if isinstance(plays[-1].error, StepTimeout):
+            break
     for task in tasks:
         verdicts: set[tuple[object, ...]] = set()
         for sighting in task.sightings:
@@ -96,7 +97,10 @@ def no_ground_truth(subject: Subject) -> None:
                 if _is_leak(sighting, task, tasks):
                     sent = sighting.sent
                     excerpt = sent.text[max(sighting.offset - 40, 0) :]
-                    raise sent.play.failure(f"the answer {show(sighting.answer)} is in {sent.place}: {show(excerpt)}")
+                    leak = sent.play.failure(f"the answer {show(sighting.answer)} is in {sent.place}: {show(excerpt)}")
+                    # A task that was left out might have shown that it says so whatever the answer is.
+                    is_sure = sighting.is_announced or not (subject.opening_cuts or budget.cuts)
+                    raise leak if is_sure else Doubtful(f"perhaps by chance, {leak}")
     if not any(task.known for task in tasks):
         raise Skipped("no answer is known: there is no reference(), and no hidden value wins as an action")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -65,15 +66,19 @@ class Process:
     """Plays in one probe. Every new play is added to `journal`."""
 
     def __init__(self, probe: Probe, journal: list[Play]) -> None:
-        self.ask, self.close, self._journal = probe.ask, probe.close, journal
+        self.ask, self.close, self.journal = probe.ask, probe.close, journal
+        self.reset_seconds = 0.0
+        """How long the last reset took."""
         self.env = Env(self, wire.read_spec(pb.EnvironmentSpec.FromString(probe.ask("describe"))))
 
     def play(self, start: Start, actions: Iterable[Action] = ()) -> Play:
         """A new episode, as far as these actions go."""
         play = Play(start)
-        self._journal.append(play)
+        self.journal.append(play)
         try:
+            began = time.monotonic()
             state = self.env.reset(*start)
+            self.reset_seconds = time.monotonic() - began
             play.results.append(
                 StepResult(state, SignalBundle(), terminated=state.metadata.is_terminal, info=state.metadata.info)
             )
@@ -90,7 +95,7 @@ class Process:
         """Play from this very reset where that is free, as another may draw another secret."""
         if self.env.spec.branching != "pure":
             return self.play_alone(opening.start, actions)
-        self._journal.append(play := opening.upto(0))
+        self.journal.append(play := opening.upto(0))
         return self.advance(play, actions)
 
     def advance(self, play: Play, actions: Iterable[Action]) -> Play:

@@ -23,10 +23,10 @@ def purity(subject: Subject) -> None:
     else:
         advice = "use only the task, the seed and the actions: not the clock, an unseeded generator or earlier episodes"
     time.sleep(max(int(subject.played_at) + 1 - time.time(), 0))  # So that a clock in whole seconds has moved.
-    for play in plays:
+    for play in subject.budget.take(plays, "episodes"):
         _compare(process, play, process.play_alone(play.start, play.actions), "when it is played again", advice)
     if subject.spec.branching == "pure":  # A live state is stepped again by replay, or from a snapshot.
-        for play in plays:
+        for play in subject.budget.take(plays, "episodes stepped again"):
             for step in reversed(range(len(play.actions))):
                 again = process.advance(play.upto(step), play.actions[step : step + 1])
                 _compare(process, play, again, "when its state is stepped again later", advice)
@@ -35,7 +35,7 @@ def purity(subject: Subject) -> None:
 def replay(subject: Subject) -> None:
     plays, other = _promised(subject), subject.other_process
     advice = "results and identity() must not depend on the process: its id, object addresses, or chance in setup()"
-    for play in reversed(plays):
+    for play in subject.budget.take(plays[::-1], "episodes"):
         _compare(other, play, other.play_alone(play.start, play.actions), "in another process", advice)
         middle = len(play.actions) // 2
         other.ask("forget")
@@ -47,17 +47,17 @@ def interleaving(subject: Subject) -> None:
     process = subject.process
     plays = _promised(subject)
     process.ask("forget")
-    together = [process.play(play.start) for play in plays]
-    for actions in itertools.zip_longest(*(play.actions for play in plays)):
+    together = [process.play(play.start) for play in subject.budget.take(plays, "episodes in turn", least=2)]
+    for actions in itertools.zip_longest(*(play.actions for play in plays[: len(together)])):
         for mixed, action in zip(together, actions, strict=True):
             process.advance(mixed, filter(None, [action]))
     advice = "episodes share something: a class or module variable, or a generator that `global_random` leaves out"
-    for play, mixed in zip(plays, together, strict=True):
+    for play, mixed in zip(plays, together, strict=False):
         _compare(process, play, mixed, "when other episodes are played in turn with it", advice)
 
     process.ask("forget")
     advice = "reset must wipe every trace of an earlier episode; drop `reusable = True` if it cannot"
-    for play in [*plays, plays[0]]:
+    for play in subject.budget.take([*plays, plays[0]], "episodes in a row", least=2):
         later = process.play(play.start, play.actions)
         _compare(process, play, later, "after another episode", advice)
         process.env.release(later.last.next_state)  # Which makes a reusable instance the next one's.
@@ -70,21 +70,25 @@ def snapshots(subject: Subject) -> None:
     if branching == "fork" and sys.platform != "linux":
         raise Skipped("only Linux forks; here it is replayed")
     advice = "a snapshot must hold all that has changed since reset, and share none of it with another branch"
-    for play in plays:
-        count = len(play.actions)
-        for step in sorted({0, 1, count // 2, count - 1} & set(range(count))):
-            stem = process.play_alone(play.start, play.actions[:step])
-            _compare(process, play, stem, "when it is played again", "see purity")
-            try:
-                process.env.checkpoint(stem.last.next_state)
-            except EnvwireError as error:
-                raise stem.failure(f"a checkpoint gave {type(error).__name__}: {error}") from None
-            branches = [process.advance(stem.upto(step), play.actions[step:]) for _ in range(_BRANCHES)]
-            for warning in process.ask("take_warnings"):
-                if "snapshot" in warning:
-                    raise stem.failure(warning)
-            for branch in branches:
-                _compare(process, play, branch, f"after a snapshot at step {step}", advice)
+    points = [(play, step) for play in plays for step in _snapshot_steps(len(play.actions))]
+    for play, step in subject.budget.take(points, "snapshots"):
+        stem = process.play_alone(play.start, play.actions[:step])
+        _compare(process, play, stem, "when it is played again", "see purity")
+        try:
+            process.env.checkpoint(stem.last.next_state)
+        except EnvwireError as error:
+            raise stem.failure(f"a checkpoint gave {type(error).__name__}: {error}") from None
+        branches = [process.advance(stem.upto(step), play.actions[step:]) for _ in range(_BRANCHES)]
+        for warning in process.ask("take_warnings"):
+            if "snapshot" in warning:
+                raise stem.failure(warning)
+        for branch in branches:
+            _compare(process, play, branch, f"after a snapshot at step {step}", advice)
+
+
+def _snapshot_steps(count: int) -> list[int]:
+    """Step 0 comes last, as a snapshot there has least to get wrong."""
+    return [step for step in dict.fromkeys([1, count // 2, count - 1, 0]) if 0 <= step < count]
 
 
 def _promised(subject: Subject) -> list[Play]:

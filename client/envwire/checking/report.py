@@ -12,10 +12,14 @@ class Skipped(Exception):
     """The rule does not apply. The message says why."""
 
 
+class Doubtful(Exception):
+    """The rule may be broken, and there was no time to find out."""
+
+
 @dataclass(frozen=True)
 class Verdict:
     rule: str
-    status: Literal["pass", "FAIL", "skipped"]
+    status: Literal["pass", "partial", "FAIL", "skipped"]
     reason: str = ""
 
     def __str__(self) -> str:
@@ -36,7 +40,8 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return not self.failures
+        """Every rule that applies was tried in full, and holds."""
+        return all(verdict.status in ("pass", "skipped") for verdict in self.verdicts)
 
     def __getitem__(self, rule: str) -> Verdict:
         return {verdict.rule: verdict for verdict in self.verdicts}[rule]

@@ -29,15 +29,22 @@ def junk_actions(subject: Subject) -> None:
     play = max(subject.baseline(), key=lambda play: len(play.actions))
     openings = [[], play.actions[:1]] if len(play.actions) > 1 else [[]]
     tools = {tool.name: tool for tool in (*subject.spec.tools, *play.results[0].next_state.observation.tools)}
-    for opening in openings:
-        _require_results(
-            subject.process.play_alone(play.start, [*opening, junk]) for junk in _junk(list(tools.values()))
-        )
+    cases = [(opening, junk) for opening in openings for junk in _junk(list(tools.values()))]
+    process, last = subject.process, None
+    # Without time for a reset each, the actions share a reset, or follow each other while the episode lasts.
+    is_hurried = process.reset_seconds * len(cases) > subject.budget.share
+    for opening, junk in subject.budget.take(cases, "actions"):
+        if is_hurried and subject.spec.branching == "pure":
+            last = process.branch(play, opening)
+        elif not (is_hurried and last and last.is_running):
+            last = process.play_alone(play.start, opening)
+        _require_results([process.advance(last, [junk])])
 
 
 def empty_answer(subject: Subject) -> None:
     subject.require_play()
-    plays = until_hang(subject.process.play_alone(start, [Action()]) for start in subject.starts)
+    starts = subject.budget.take([*subject.references], "empty answers")
+    plays = until_hang(subject.process.play_alone(start, [Action()]) for start in starts)
     answered = [play for play in plays if play.actions and not play.error]
     if not answered:
         raise Skipped("it gets no result")
@@ -58,9 +65,8 @@ def reference_answer(subject: Subject) -> None:
     if not any(subject.references.values()):
         raise Skipped("there is no reference()")
     subject.require_play()
-    for start, reference in subject.references.items():
-        if not reference:
-            continue
+    references = [(start, reference) for start, reference in subject.references.items() if reference]
+    for start, reference in subject.budget.take(references, "references"):
         play = subject.process.play_alone(start, reference)
         if play.error:
             raise play.error_failure()

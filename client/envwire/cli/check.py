@@ -17,12 +17,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="a reset or step that takes longer counts as a hang (default: %(default)g)",
     )
+    parser.add_argument(
+        "--budget",
+        type=float,
+        default=checking.BUDGET_SECONDS,
+        metavar="SECONDS",
+        help="try each rule on fewer cases, to take about this long; inf for all of them (default: %(default)g)",
+    )
     add_options(parser)
     add_runtime(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    report = checking.run(arguments.id, dict(arguments.options), arguments.timeout, pool_settings(arguments))
+    options, pool = dict(arguments.options), pool_settings(arguments)
+    report = checking.run(arguments.id, options, arguments.timeout, arguments.budget, pool)
     print(report)
-    if not report.passed:
+    if any(verdict.status == "partial" for verdict in report.verdicts):
+        print("Time was short, so the check is not whole. For all of it, add --budget inf.", file=sys.stderr)
+    if report.failures:
         sys.exit(1)
