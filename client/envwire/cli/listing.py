@@ -1,4 +1,4 @@
-"""List what a server offers, or what an installed adapter has."""
+"""List the adapters, the ids that one of them has, or what a server offers."""
 
 import argparse
 
@@ -6,6 +6,7 @@ from envwire import local
 from envwire.cli.arguments import CONNECT_SECONDS
 from envwire.cli.tables import print_table
 from envwire.client import Client
+from envwire.errors import InvalidRequest
 from envwire.state import EnvironmentSpec
 
 
@@ -14,12 +15,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "source",
         metavar="ADAPTER | HOST:PORT",
         nargs="?",
-        help="an adapter or a server; with neither, the installed adapters are listed",
+        help="an adapter or a server; with neither, the adapters are listed",
     )
     parser.add_argument("--address", metavar="HOST:PORT", help="the server to ask")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.address and arguments.source:
+        raise InvalidRequest(f"give {arguments.source!r} or --address, not both")
     source = arguments.address or arguments.source
     if arguments.address or ":" in (source or ""):
         with Client(source, retry_seconds=CONNECT_SECONDS) as client:

@@ -37,7 +37,7 @@ def open_envs(
     with contextlib.ExitStack() as held:
         if not arguments.address:
             recipes = zip(ids, options or [dict(arguments.options)] * len(ids), strict=True)
-            yield [held.enter_context(make(id, runtime=runtime or "process", **own or {})) for id, own in recipes]
+            yield [held.enter_context(_private(id, own or {}, runtime)) for id, own in recipes]
             return
         if arguments.options or runtime:
             raise InvalidRequest("a served environment has its options and runtime already; drop those, or --address")
@@ -47,3 +47,14 @@ def open_envs(
             client.close()
             client = held.enter_context(Client(arguments.address))
         yield [client.env(name) for name in ids or served]
+
+
+def _private(id: str, options: Mapping[str, Any], runtime: dict[str, Any]) -> Env:
+    if "/" not in id and "." not in id:
+        raise InvalidRequest(
+            f"{id!r} is not an id: write adapter/name, as in gymnasium/FrozenLake-v1. "
+            "For a name that a server offers, add --address HOST:PORT."
+        )
+    if taken := options.keys() & {"id", "runtime"}:  # `make` has arguments of these names.
+        raise InvalidRequest(f"an option named {taken.pop()!r} needs `envwire serve`, and then --address")
+    return make(id, runtime=runtime or "process", **options)

@@ -5,18 +5,14 @@ import signal
 import sys
 
 from envwire import ray
-from envwire.cli.arguments import add_options
+from envwire.cli.arguments import add_what_to_serve, count
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("ids", metavar="ID", nargs="*", help="such as gymnasium/FrozenLake-v1")
-    parser.add_argument("--config", metavar="FILE", help="a TOML catalogue, which every node can read")
-    parser.add_argument("--replicas", metavar="N", type=int, help="default: one for each CPU node")
-    parser.add_argument("--cpus", metavar="N", type=int, help="Ray's CPUs for each (default: half a node's, up to 8)")
-    parser.add_argument("--workers", metavar="N", type=int, help="processes in each pool")
-    parser.add_argument("--timeout", metavar="SECONDS", type=float, help="for one reset or step")
+    add_what_to_serve(parser)
+    parser.add_argument("--replicas", metavar="N", type=count, help="default: one for each CPU node")
+    parser.add_argument("--cpus", metavar="N", type=count, help="Ray's CPUs for each (default: half a node's, to 8)")
     parser.add_argument("--name", default=ray.DEFAULT_NAME, help="for envwire.ray.connect (default: %(default)s)")
-    add_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

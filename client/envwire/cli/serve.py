@@ -1,17 +1,15 @@
 """Serve environments over gRPC."""
 
 import argparse
-import contextlib
-import math
 import os
 import shlex
 import sys
-from pathlib import Path
 
 from envwire import local
-from envwire.cli.arguments import add_options
+from envwire.cli.arguments import add_what_to_serve, seconds
 from envwire.cli.runtime import add_runtime, pool_settings
 
+_NAMES_SHOWN = 10
 _TLS_FILES = {
     "cert": "the server's certificate chain in PEM, which turns TLS on",
     "key": "its private key",
@@ -20,15 +18,12 @@ _TLS_FILES = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("ids", metavar="ID", nargs="*", help="such as gymnasium/FrozenLake-v1")
-    parser.add_argument("--config", metavar="FILE", type=Path, help="a TOML catalogue")
+    add_what_to_serve(parser)
     parser.add_argument("--listen", metavar="HOST:PORT", help="default 127.0.0.1:50051; port 0 takes a free one")
-    parser.add_argument("--workers", metavar="N", type=int, help="processes in each pool")
-    parser.add_argument("--timeout", metavar="SECONDS", type=float, help="for one reset or step")
     parser.add_argument(
         "--grace",
         metavar="SECONDS",
-        type=_seconds,
+        type=seconds,
         default=os.environ.get("ENVWIRE_GRACE") or "25",
         help="how long SIGTERM waits for running calls and leases (default $ENVWIRE_GRACE, or else 25)",
     )
@@ -39,7 +34,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--metrics", metavar="HOST:PORT", help="serve Prometheus metrics there")
     parser.add_argument("--log-format", choices=["text", "json"], default="text", help="of standard error")
-    add_options(parser)
     add_runtime(parser)
     tls = parser.add_argument_group("TLS")
     for name, meaning in _TLS_FILES.items():
@@ -48,9 +42,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    def announce(address: str, names: list[str]) -> None:
+        print(f"listening on {address}", flush=True)
+        if arguments.log_format == "text":
+            print(_invitation(arguments, address, names), file=sys.stderr, flush=True)
+
     local.serve(
         arguments.ids,
-        _announce if arguments.log_format == "json" else _announce_with_example,
+        announce,
         tls={name: getattr(arguments, f"tls_{name}") for name in _TLS_FILES},
         grace=arguments.grace,
         metrics=arguments.metrics,
@@ -65,21 +64,16 @@ def run(arguments: argparse.Namespace) -> None:
     )
 
 
-def _seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
-
-
-def _announce(address: str, names: list[str]) -> None:
-    print(f"listening on {address}", flush=True)
-
-
-def _announce_with_example(address: str, names: list[str]) -> None:
-    _announce(address, names)
-    example = f"""
-Serving {", ".join(names)}. To step one, paste this into another terminal:
+def _invitation(arguments: argparse.Namespace, address: str, names: list[str]) -> str:
+    shown = ", ".join(names[:_NAMES_SHOWN]) + f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+    asked = {
+        "ENVWIRE_TOKEN": os.environ.get("ENVWIRE_TOKEN"),
+        "ENVWIRE_TLS_CA": arguments.tls_cert,
+        "ENVWIRE_TLS_CLIENT_CERT, ENVWIRE_TLS_CLIENT_KEY": arguments.tls_client_ca,
+    }
+    needed = ", ".join(name for name, is_asked in asked.items() if is_asked)
+    return f"""
+Serving {shown}. To step one, {needed and f"set {needed} and "}paste this into another terminal:
 
 {shlex.quote(sys.executable)} - <<'END'
 import envwire
@@ -90,4 +84,3 @@ result = env.step(state, "1")
 print(result.next_state.observation.text, result.rewards.total, result.done)
 END
 """
-    print(example, file=sys.stderr, flush=True)
