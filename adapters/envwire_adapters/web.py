@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import json
+import urllib.request
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import httpx
+import aiohttp
+from yarl import URL
 
 from envwire import EnvironmentFailed, InvalidRequest, Unavailable, limits
 
 _OUTAGES = (408, 429, 502, 503, 504)
-# Uvicorn drops a connection that has been idle for 5 s, and a request that crosses that would be lost.
-_POOL = httpx.Limits(keepalive_expiry=2)
-_TIMEOUT = httpx.Timeout(None, connect=10)  # The worker's timeout bounds the rest.
+_IDLE_SECONDS = 2  # Uvicorn drops a connection that has been idle for 5 s, and a request that crosses that is lost.
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10)  # The worker's timeout bounds the rest.
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     request: str
     """Who was asked for what, in words that are fit for a message."""
     status: int
@@ -29,7 +27,7 @@ class Reply:
 
     def json(self) -> Any:
         """The value of a successful reply. Any other is `EnvironmentFailed`."""
-        if not httpx.codes.is_success(self.status):
+        if not 200 <= self.status < 300:
             advice = "see its log" if self.status >= 500 else "check its URL, credentials and version"
             raise EnvironmentFailed(f"{self.request} with HTTP status {self.status}; {advice}")
         try:
@@ -42,20 +40,18 @@ class Service:
     """Make one in `setup`, for all episodes: it keeps no cookies. `name` is for messages, as in "the shop's server"."""
 
     def __init__(self, name: str, url: str, headers: Mapping[str, str] | None = None) -> None:
-        self._name = name
-        no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=()))
-        shared: dict[str, Any] = {"cookies": no_cookies, "verify": httpx.create_ssl_context()}
-        self._new_client = partial(
-            httpx.AsyncClient, base_url=url, headers=headers, limits=_POOL, timeout=_TIMEOUT, **shared
-        )
         try:
-            # Each has one request at a time: in a client with many, each costs time in proportion to all the others.
-            self._idle = [self._new_client()]
-        except (httpx.InvalidURL, TypeError, ValueError, AttributeError):
-            raise InvalidRequest(f"{name} needs a valid URL, and headers whose names and values are texts") from None
-        base = self._idle[0].base_url
-        if base.scheme not in ("http", "https") or not base.host or base.query or base.fragment:
+            address, given = URL(url), dict(headers or {})
+        except (TypeError, ValueError):
+            raise InvalidRequest(f"{name} needs a valid URL, and a table as its headers") from None
+        if address.scheme not in ("http", "https") or not address.host or address.query or address.fragment:
             raise InvalidRequest(f"the URL of {name} must start with http:// or https://, and have no ? or #")
+        if not all(isinstance(part, str) and part.isprintable() for header in given.items() for part in header):
+            raise InvalidRequest(f"each header for {name} needs one line of text as its name and as its value")
+        if address.user and "authorization" in map(str.lower, given):
+            raise InvalidRequest(f"give the credentials for {name} in its URL or in a header, not in both")
+        self._name, self._headers = name, {"Content-Type": "application/json", **given}
+        self._address, self._base = address, str(address).rstrip("/")
 
     async def get(self, path: str, **query: str | int) -> Any:
         return (await self.send("GET", path, query=query)).json()
@@ -73,26 +69,39 @@ class Service:
         cookies: Mapping[str, str] | None = None,
     ) -> Reply:
         """Any reply but an outage, which is `Unavailable`. The server may have acted all the same."""
-        request, headers = f"{self._name} answered {method} {path}", {"Content-Type": "application/json"}
-        if cookies:
-            headers["Cookie"] = "; ".join(map("=".join, cookies.items()))
-        content = None if body is None else json.dumps(body)
-        client = self._idle.pop() if self._idle else self._new_client()
+        request = f"{self._name} answered {method} {path}"
         try:
-            async with client.stream(method, path, params=query, content=content, headers=headers) as response:
-                if response.status_code in _OUTAGES:
-                    raise Unavailable(f"{request} with HTTP status {response.status_code}")
+            async with self._session.request(
+                method,
+                f"{self._base}/{path.removeprefix('/')}",
+                params=query,
+                data=None if body is None else json.dumps(body).encode(),
+                headers={"Cookie": "; ".join(map("=".join, cookies.items()))} if cookies else None,
+                allow_redirects=False,
+            ) as response:
+                if response.status in _OUTAGES:
+                    raise Unavailable(f"{request} with HTTP status {response.status}")
                 received = bytearray()
-                async for chunk in response.aiter_bytes():
+                while chunk := await response.content.readany():
                     received += chunk
                     if len(received) > limits.RESULT_BYTES:
                         raise EnvironmentFailed(f"{request} with more than {limits.RESULT_BYTES // limits.MIB} MiB")
-        except httpx.RequestError as error:
+        except aiohttp.ClientError as error:
             raise Unavailable(f"cannot reach {self._name} ({type(error).__name__}); check that it runs") from None
-        finally:
-            self._idle.append(client)
-        return Reply(request, response.status_code, bytes(received), dict(response.cookies))
+        baked = {name: cookie.coded_value for name, cookie in response.cookies.items()}
+        return Reply(request, response.status, bytes(received), baked)
 
     async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().aclose()
+        await self._session.close()
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """Made at first use, as it needs a running loop. Its own `trust_env` would ask a thread for each request."""
+        is_direct = urllib.request.proxy_bypass(self._address.host or "")
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers=self._headers,
+            proxy=None if is_direct else urllib.request.getproxies().get(self._address.scheme),
+            timeout=_TIMEOUT,
+        )

@@ -29,8 +29,9 @@ class AgentGymEnvironment(LiveEnvironment):
         self.max_steps, self.num_tasks = max_steps, self._protocol.num_tasks
         self.deterministic = self._protocol.deterministic
 
-    def setup(self) -> None:
+    async def setup(self) -> None:
         self._server, self._connected_by = Server(self._name, self._protocol, self._url), self
+        await self._server.connect()
 
     def example_actions(self) -> Sequence[str]:
         return self._protocol.examples

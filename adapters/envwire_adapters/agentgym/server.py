@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -26,17 +27,21 @@ class Server:
     def __init__(self, name: str, protocol: Protocol, url: str) -> None:
         self._name, self._protocol = f"AgentGym's {name} server", protocol
         self._service = Service(self._name, url)
-        self._lifeline, self._is_direct = Lifeline(url), False
+        self._lifeline = Lifeline(url)
         self._spares: list[Instance] = []
         self._latest = WeakValueDictionary[int, Instance]()
         self._resetting = asyncio.Lock()
+
+    async def connect(self) -> None:
+        """Refuses a proxy. A server that is not up yet is looked at when an episode needs it."""
+        with contextlib.suppress(Unavailable):
+            await self._lifeline.watch()
 
     async def take(self) -> Instance:
         while self._spares:
             if await self._is_ours(spare := self._spares.pop()):
                 return spare
-        self._is_direct = self._is_direct or await self._lifeline.reaches_the_server()
-        server_is_gone = await self._lifeline.watch() if self._is_direct else lambda: False
+        server_is_gone = await self._lifeline.watch()
         created = await self._post("create", **self._protocol.create_with)
         id = created.get("id") if isinstance(created, dict) else created
         if type(id) is not int:
@@ -57,14 +62,14 @@ class Server:
 
     async def step(self, instance: Instance, action: str) -> Any:
         if not await self._is_ours(instance):
-            raise Unavailable(f"{self._name} has lost this episode's instance")  # The retry replays it in a new one.
+            raise self._lost()
         return await self._change(instance, "step", action=action)
 
     async def give_back(self, instance: Instance) -> None:
         """Close it. A server that cannot gets it for another episode, and so does not grow."""
         if not self._protocol.closes:
             self._spares += [instance] if instance.last_seen else []
-        elif instance.last_seen is None or await self._is_ours(instance):
+        elif await self._is_ours(instance):
             await self._post("close", **{self._protocol.id_field: instance.id})
 
     async def disconnect(self) -> None:
@@ -78,7 +83,10 @@ class Server:
         """A restarted server counts its ids from 0 again, so ours may now be another episode's."""
         if instance.server_is_gone() or self._latest.get(instance.id) is not instance:
             return False
-        return await self._look_at(instance) == instance.last_seen
+        return instance.last_seen is None or await self._look_at(instance) == instance.last_seen
+
+    def _lost(self) -> Unavailable:
+        return Unavailable(f"{self._name} has lost this episode's instance")  # The retry replays it in a new one.
 
     async def _look_at(self, instance: Instance) -> Reply:
         query = {self._protocol.id_field: instance.id}
@@ -88,6 +96,8 @@ class Server:
         instance.last_seen = None
         reply = await self._post(route, **{self._protocol.id_field: instance.id}, **fields)
         instance.last_seen = await self._look_at(instance)
+        if instance.server_is_gone():
+            raise self._lost()
         return reply
 
     async def _post(self, route: str, **fields: object) -> Any:

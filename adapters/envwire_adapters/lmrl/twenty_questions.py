@@ -10,7 +10,7 @@ from envwire import Action, Environment, TimeStep
 from envwire_adapters.lmrl import library
 from envwire_adapters.replies import HOW_TO_REPLY, command_in
 
-_CHECKOUT = library.checkout("httpx", "nltk with its data punkt_tab and averaged_perceptron_tagger_eng")
+_CHECKOUT = library.checkout("aiohttp", "nltk with its data punkt_tab and averaged_perceptron_tagger_eng")
 _RULES = "Find out what I am thinking of in twenty yes-or-no questions. To guess, ask: Is it a ...?"
 _ORACLE = (
     "In a game of twenty questions, your secret is: {}. The player's message is a question about it, and never an "

@@ -62,15 +62,15 @@ class ResourcesServer(LiveEnvironment):
     async def setup(self) -> None:
         self._lines = _read_tasks(self._path)
         self._service, self._owner = Service(_SERVER, self._url, self._headers), self
-        self._has_steps = (await self._service.send("GET", "/verify")).status != _ONLY_POST
-        if self._has_steps and (await self._service.send("GET", "/step")).status != _ONLY_POST:
-            raise InvalidRequest("that server has neither /verify nor /step; check the URL and the `headers`")
-        self._lifeline = Lifeline(self._url)
-        if not (self._stateless or await self._lifeline.reaches_the_server()):
-            raise InvalidRequest(
-                "that server is behind a proxy or TLS, where a restart would empty its sessions unnoticed. Give its "
-                "own http:// address or a TCP tunnel's, or set stateless=true if it keeps nothing between requests"
-            )
+        self._lifeline = Lifeline(self._url, ", or set stateless=true if it keeps nothing between requests")
+        async with contextlib.AsyncExitStack() as if_refused:
+            if_refused.push_async_callback(self.close)
+            self._has_steps = (await self._service.send("GET", "/verify")).status != _ONLY_POST
+            if self._has_steps and (await self._service.send("GET", "/step")).status != _ONLY_POST:
+                raise InvalidRequest("that server has neither /verify nor /step; check the URL and the `headers`")
+            if not self._stateless:
+                await self._lifeline.watch()
+            if_refused.pop_all()
         self.num_tasks = len(self._lines)
         if self._has_steps:
             self.max_steps, self.signals = self.max_steps or _GYMNASIUM_STEPS, ("reward",)
