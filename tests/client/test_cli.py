@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envwire.cli import main
+from envwire.cli import _MODULES, main
 from envwire.cli.arguments import name_and_value
 from tests.support import ROOT, catalogue_of, cli, sample, serve
 
@@ -43,6 +43,11 @@ def test_alone_it_lists_its_commands(run):
     assert "Serve environments over gRPC." in run()
     assert run() == run("--help")
     assert run("--version").startswith("envwire 0.")
+
+
+@pytest.mark.parametrize("verb", _MODULES)
+def test_each_command_has_help(run, verb):
+    assert run(verb, "--help").startswith(f"usage: envwire {verb} ")
 
 
 def paste(server, **variables):

@@ -46,7 +46,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog=f"envwire {words[0]}", description=verb.__doc__)
     parser.set_defaults(run=verb.run)
     verb.configure(parser)
-    return parser.parse_intermixed_args(words[1:])
+    return parser.parse_args(words[1:])
 
 
 class _Parser(argparse.ArgumentParser):
