@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from envwire import plugins
 from envwire.environment import BaseEnvironment
-from envwire_adapters import plugins
 from envwire_adapters.tool_option import could_take_tools, takes_tools
 
 

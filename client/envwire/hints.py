@@ -11,7 +11,9 @@ _LISTED = 12
 def unknown(what: str, name: str, known: Iterable[str]) -> InvalidRequest:
     """The error for a name that does not exist, with the nearest one and some others."""
     names, name = sorted(known), name[:200]
-    nearest = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(name, names, n=1))
+    spellings = {one.lower(): one for one in names}
+    matches = difflib.get_close_matches(name.lower(), spellings, n=1)
+    nearest = "".join(f" Did you mean {spellings[match]!r}?" for match in matches)
     more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
     listing = f"Known: {', '.join(names[:_LISTED])}{more}." if names else "There are none."
     return InvalidRequest(f"unknown {what} {name!r}.{nearest} {listing}")

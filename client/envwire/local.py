@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from envwire import hints
+from envwire import hints, values
 from envwire.client import Client
 from envwire.env import Env
 from envwire.errors import EnvironmentFailed, InvalidRequest
@@ -42,7 +42,7 @@ def make(id: str, *, runtime: Runtime | Literal["inline"] = "process", **options
     if runtime == "inline":
         inline = _Inline(id, options)
         return Env(inline, inline.spec, private=True)
-    client = _PrivateClient(id, options, pool_settings(runtime, "inline"))
+    client = _PrivateClient(id, _sendable(options), pool_settings(runtime, "inline"))
     return Env(client, client.environments()[0], private=True)
 
 
@@ -92,8 +92,19 @@ class Probe(Protocol):
 
 def probe(id: str, options: dict[str, Any], timeout: float, pool: dict[str, Any]) -> Probe:
     with _server_extra():
-        from envwire_server.probe import ProbeProcess
-    return ProbeProcess(id, options, timeout, pool)
+        from envwire_server.probe.handle import ProbeProcess
+    return ProbeProcess(id, _sendable(options), timeout, pool)
+
+
+def _sendable(options: dict[str, Any]) -> dict[str, Any]:
+    try:
+        values.pack(options)
+    except values.Unpackable as error:
+        raise InvalidRequest(
+            f"options{error.path} is {error.description}, which cannot be sent to another process; "
+            "pass plain data, or give `make` runtime='inline'"
+        ) from None
+    return options
 
 
 @contextlib.contextmanager

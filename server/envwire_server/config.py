@@ -15,12 +15,14 @@ from envwire_server import keys
 from envwire_server.pool.child import Place
 from envwire_server.pool.containers.settings import ContainerTable, plan, refuse_unused
 from envwire_server.pool.interpreters import interpreter_for
-from envwire_server.tables import convert
+from envwire_server.tables import checked, convert
 from envwire_server.worker import adapters
 from envwire_server.worker.assignment import Assignment, Bounds, Entry
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
+
+_OPTIONS_ADVICE = "The environment's own go in `options = {...}`."
 
 
 def usable_cpus() -> int:
@@ -107,7 +109,7 @@ def load_config(
 ) -> Config:
     """The arguments are the command line's, and they win over the catalogue. `options` go to each of `ids`."""
     file = convert(_read(catalogue) if catalogue else {}, Catalogue, str(catalogue))
-    tables = {name: convert(table, EnvTable, f"[envs.{name}]") for name, table in file.envs.items()}
+    tables = {name: convert(table, EnvTable, f"[envs.{name}]", _OPTIONS_ADVICE) for name, table in file.envs.items()}
     folder = catalogue.resolve().parent if catalogue else Path.cwd()
     folders = dict.fromkeys(tables, str(folder))
     if options and not ids:
@@ -123,18 +125,17 @@ def load_config(
         adapter, _ = adapters.split(table.id)
         entry = Entry(name, table.id, table.all_options(), keys.derive(masters, adapter), folders.get(name))
         entries.setdefault(table.pool or adapter, []).append(entry)
-    for name in file.pools:
+    settings = {name: convert(table, PoolTable, f"[pools.{name}]") for name, table in file.pools.items()}
+    for name in settings:
         if name not in entries and name not in adapters.installed():
             raise hints.unknown("pool", name, entries)
 
     overrides = {key: value for key, value in {"workers": workers, "timeout": timeout}.items() if value is not None}
-    convert(overrides, PoolTable, "the command line")
-    overrides |= pool_settings or {}
-    convert(overrides, PoolTable, "the runtime's settings")
-    settings = {name: convert(file.pools.get(name, {}), PoolTable, f"[pools.{name}]") for name in entries}
+    overrides = checked(overrides, PoolTable, "the command line")
+    overrides |= checked(pool_settings or {}, PoolTable, "the runtime's settings")
     pools = []
     for name, members in entries.items():
-        pool = msgspec.structs.replace(settings[name], **overrides)
+        pool = msgspec.structs.replace(settings.get(name, PoolTable()), **overrides)
         assignment = Assignment(members, pool.bounds(), reveal or file.reveal)
         pools.append(PoolConfig(name, pool.workers, pool.start_timeout, assignment, pool.place(assignment, folder)))
     return Config(listen or file.listen, pools)

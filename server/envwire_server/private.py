@@ -14,7 +14,7 @@ from typing import Any
 
 import uvloop  # noqa: F401 (a missing extra should be reported here, not by the child)
 
-from envwire import EnvwireError, InvalidRequest, Unavailable, values, wire
+from envwire import EnvwireError, Unavailable, values, wire
 from envwire.v1 import envwire_pb2 as pb
 from envwire_server import logs
 from envwire_server.launching import callers_path, python_command
@@ -33,13 +33,7 @@ class PrivateServer:
         self._process: subprocess.Popen[bytes] | None = None
         self._is_ready = self._is_stopped = False
         self._starting = threading.Lock()
-        try:
-            self._request = values.pack([id, options, pool_settings])
-        except values.Unpackable as error:
-            raise InvalidRequest(
-                f"options{error.path.removeprefix('[1]')} is {error.description}, which cannot be sent to "
-                "another process; pass plain data, or use runtime='inline'"
-            ) from None
+        self._request = values.pack([id, options, pool_settings])
 
     @property
     def address(self) -> str:

@@ -204,7 +204,7 @@ async def test_inline_works_inside_a_running_loop():
         ("pyton/a:B", {}, "Did you mean 'python'"),
         ("python/nowhere:B", {}, "no module 'nowhere'"),
         ("python/tests/environments.py", {}, "a module and a class"),
-        (sample("Missing"), {}, "no class 'Missing'"),
+        (sample("Missing"), {}, "unknown class or function 'Missing'"),
         (sample("Board"), {"cells": 1, "moves": 2}, "must subclass"),
         (sample("Countdown"), {"strat": 1}, "unknown option 'strat'. Did you mean 'start'"),
         (sample("Countdown"), {"start": "3"}, "must be of type int"),

@@ -31,8 +31,9 @@ def test_environments_are_pooled_by_adapter_and_the_command_line_wins(tmp_path):
         ("[envs", "not valid TOML"),
         ("[env.a]", "Did you mean 'envs'"),
         ("[envs.a]", r"\[envs.a\].*`id`"),
-        ('envs.a = { id = "python/a:B", size = 3 }', "unknown setting 'size'"),
-        ('envs.a.id = "python/a:B"\npools.python.workers = "2"', r"\[pools.python\].*`workers`"),
+        ('envs.a = { id = "python/a:B", size = 3 }', "unknown setting 'size'.*go in `options"),
+        ('envs.a = { id = "python/a:B", ID = "python/a:C" }', "`id` is set twice"),
+        ('envs.a.id = "python/a:B"\npools.python.workers = "two"', r"\[pools.python\].*`workers`"),
         ('envs.a.id = "python/a:B"\npools.pyton.workers = 2', "Did you mean 'python'"),
     ],
 )
@@ -41,18 +42,31 @@ def test_a_wrong_catalogue_names_the_place(tmp_path, text, message):
         load(tmp_path, text)
 
 
+def test_a_catalogue_means_the_same_however_its_settings_are_typed(tmp_path):
+    clean = 'reveal = true\n[envs.a]\nid = "python/a:B"\n[pools.python]\nworkers = 3\nmemory_mb = 512'
+    typed = 'Reveal = "true"\n\n[Envs.a]\nID = \'python/a:B\'\n[POOLS.python]\nWorkers = "3"\nmemory-MB = 512.0'
+    assert load(tmp_path, typed) == load(tmp_path, clean)
+
+
 def test_modules_and_paths_are_found_beside_the_catalogue(tmp_path):
-    (tmp_path / "words.txt").write_text("hello")
+    for folder in ("docs", "test"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "words.txt").touch()
     (tmp_path / "mine.py").write_text(
-        "import envwire\n"
+        "import envwire, pathlib\n"
         "class Env(envwire.Environment):\n"
-        "    def __init__(self, path): self.path = path\n"
-        "    def reset(self, task, seed): return envwire.TimeStep(open(self.path).read())\n"
+        "    def __init__(self, file, more, folder: str | pathlib.Path, split):\n"
+        "        self.said = [file, *more['files'], folder, split]\n"
+        "    def reset(self, task, seed): return envwire.TimeStep('|'.join(self.said))\n"
         "    step = None\n"
     )
-    (tmp_path / "envs.toml").write_text('envs.a = { id = "python/mine:Env", options = { path = "words.txt" } }')
+    (tmp_path / "envs.toml").write_text(
+        'envs.a.id = "python/mine:Env"\n'
+        'envs.a.options = { file = "words.txt", more.files = ["words.txt", "a.b"], folder = "docs", split = "test" }'
+    )
     with serve(config=tmp_path / "envs.toml", workers=1) as server, Client(server.address) as client:
-        assert client.env("a").reset().observation.text == "hello"
+        said = client.env("a").reset().observation.text.split("|")
+    assert said == [f"{tmp_path}/words.txt", f"{tmp_path}/words.txt", "a.b", f"{tmp_path}/docs", "test"]
 
 
 def test_without_a_key_one_is_made_once_and_kept_private(tmp_path, monkeypatch):

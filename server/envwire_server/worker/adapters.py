@@ -1,10 +1,13 @@
 """Finds adapters by entry point. An adapter is a module with `find(name)` and, optionally, `names()`."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from envwire import InvalidRequest, hints
+from envwire_server.worker import paths
 
 
 def split(id: str) -> tuple[str, str]:
@@ -20,8 +23,11 @@ def installed() -> dict[str, EntryPoint]:
     return {point.name: point for point in entry_points(group="envwire.adapters")}
 
 
-def find(adapter: str, name: str) -> Callable[..., Any]:
-    factory: Callable[..., Any] = _load(adapter).find(name)
+def find(adapter: str, name: str, folder: str | None) -> Callable[..., Any]:
+    """`folder` is the catalogue's."""
+    finder = _load(adapter).find
+    parameter = next(iter(inspect.signature(finder).parameters))
+    factory: Callable[..., Any] = finder(*paths.resolve_arguments(finder, {parameter: name}, folder).values())
     return factory
 
 
@@ -32,6 +38,7 @@ def ids(adapter: str) -> list[str]:
     return [f"{adapter}/{name}" for name in sorted(module.names())]
 
 
+@functools.cache  # Looking for entry points reads every installed package's metadata.
 def _load(adapter: str) -> Any:
     points = installed()
     if adapter not in points:

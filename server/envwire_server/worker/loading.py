@@ -7,9 +7,7 @@ import copy
 import dataclasses
 import inspect
 import operator
-import os
 import pickle
-import re
 import sys
 from collections.abc import Callable, Coroutine, Iterator, Sized
 from typing import Any
@@ -22,16 +20,16 @@ from envwire import (
     InvalidRequest,
     LiveEnvironment,
     hints,
+    plugins,
     values,
 )
-from envwire_server.worker import adapters, failures
+from envwire_server.worker import adapters, failures, paths
 from envwire_server.worker.added.additions import split_off
 from envwire_server.worker.assignment import Entry
 from envwire_server.worker.randomness import global_generators
 from envwire_server.worker.seal import chain
 
 _BRANCHINGS = ("replay", "copy", "fork", "none")
-_ACCESS_OPTION = re.compile(r"(.*_)?(url|api_key|access_token|auth_token|password)")
 _GLOBAL_RANDOM = (True, False, "random", "numpy")
 
 
@@ -42,11 +40,11 @@ class Blueprint:
         adapter, name = adapters.split(entry.id)
         if entry.folder and entry.folder not in sys.path:  # A file there must not shadow an adapter's library.
             sys.path.insert(0 if adapter == "python" else len(sys.path), entry.folder)
-        self._factory = adapters.find(adapter, _resolve(name, entry.folder))
+        self._factory = adapters.find(adapter, name, entry.folder)
         entry, self.additions = split_off(entry, self._factory)
-        self._options = {key: _resolve(value, entry.folder) for key, value in entry.options.items()}
+        plugins.check_options(self._factory, entry.options)
+        self._options = paths.resolve_arguments(self._factory, entry.options, entry.folder)
         self._packed_options = dict(_pack_mutable(self._options))
-        defaults = _check_options(self._factory, self._options)
         self.shared: dict[str, Any] = {}
         self.prototype = env = self.create()
         if not isinstance(env, Environment | LiveEnvironment):
@@ -57,8 +55,7 @@ class Blueprint:
         self.spec = _describe(entry.name, env)
         identity = env.identity()
         if identity is None:
-            telling = {key: value for key, value in entry.options.items() if not _ACCESS_OPTION.fullmatch(key)}
-            identity = [entry.id, sorted(item for item in telling.items() if item[0] not in defaults)]
+            identity = [entry.id, _telling_options(self._factory, entry.options), self.spec.num_tasks]
         if self.additions:
             self.spec, identity = self.additions.amend(self.spec), [identity, self.additions.identity()]
         # Two of a user's classes may well have the same data, and so the same identity.
@@ -111,29 +108,11 @@ def _contents(value: object) -> object:
         return len(value) if isinstance(value, Sized) else None
 
 
-def _resolve(value: Any, folder: str | None) -> Any:
-    """A text that names a file or folder beside the catalogue, as a full path."""
-    if folder and isinstance(value, str) and ("/" in value or "." in value.strip(".")):
-        path = os.path.join(folder, value)
-        return path if os.path.exists(path) else value
-    return value
-
-
-def _check_options(factory: Callable[..., Any], options: dict[str, Any]) -> set[str]:
-    """Refuse unknown and missing options. Returns the names of those that only repeat their default."""
-    parameters = inspect.signature(factory).parameters.values()
-    named = {p.name: p for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)}
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    for name in options:
-        if name not in named and not takes_any:
-            raise hints.unknown("option", name, named)
-        expected = getattr(named[name].annotation, "__name__", named[name].annotation) if name in named else None
-        if isinstance(options[name], str) and expected in ("bool", "int", "float"):  # "no" would count as true.
-            raise InvalidRequest(f"the option {name!r} must be of type {expected}, not the text {options[name]!r}")
-    for name, parameter in named.items():
-        if parameter.default is parameter.empty and name not in options:
-            raise InvalidRequest(f"the option {name!r} is required")
-    return {name for name, value in options.items() if name in named and repr(value) == repr(named[name].default)}
+def _telling_options(factory: Callable[..., Any], options: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Those that may change behaviour: no address, no secret, and none that only repeats its default."""
+    defaults = {name: repr(parameter.default) for name, parameter in plugins.named_options(factory).items()}
+    changed = {name: value for name, value in options.items() if defaults.get(name) != repr(value)}
+    return sorted(item for item in changed.items() if not plugins.gives_access(item[0]))
 
 
 def _pack_mutable(options: dict[str, Any]) -> Iterator[tuple[str, bytes]]:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import os
-import pkgutil
 import sys
 from collections.abc import Callable
 from typing import Any, SupportsFloat
 
-from envwire import EnvironmentFailed, InvalidRequest, RewardType, Signal
+from envwire import EnvironmentFailed, InvalidRequest, RewardType, Signal, plugins
 from envwire_server.worker.added.tables import SignalTable
 
 
@@ -46,16 +44,9 @@ class Function:
 
 
 def _import(name: str, path: str, folder: str | None) -> Any:
-    module, _, attribute = path.partition(":")
-    if module.endswith(".py") or not all(map(str.isidentifier, [*module.split("."), *attribute.split(".")])):
-        raise InvalidRequest(f"signals.{name}.function names a module and a function, as in my_module:brevity")
-    for place in filter(None, (os.getcwd(), folder)):
-        if place not in sys.path:
-            sys.path.insert(0, place)
+    if folder and folder not in sys.path:
+        sys.path.insert(0, folder)
     try:
-        return pkgutil.resolve_name(path)
-    except (ImportError, AttributeError) as error:
-        raise InvalidRequest(
-            f"cannot import signals.{name}.function: {error}. "
-            "It must be in a module beside the catalogue, in the working directory or on Python's path."
-        ) from None
+        return plugins.load_attribute(path)
+    except InvalidRequest as error:
+        raise InvalidRequest(f"in signals.{name}.function: {error}") from None

@@ -1,7 +1,6 @@
 import pytest
 
-from envwire import InvalidRequest
-from envwire_adapters import plugins
+from envwire import InvalidRequest, plugins
 
 
 def test_files_addresses_and_secrets_at_any_depth_are_no_part_of_an_identity(tmp_path, monkeypatch):
@@ -21,9 +20,23 @@ def test_files_addresses_and_secrets_at_any_depth_are_no_part_of_an_identity(tmp
         ({"split": "test", "shufle": True}, "Did you mean 'shuffle'"),
         ({"split": "test", "max_step": 1}, "Did you mean 'max_steps'"),
         ({"split": "test", "shuffle": "false"}, "must be of type bool"),
-        ({}, "missing a required argument: 'split'"),
+        ({}, "'split' is required"),
     ],
 )
 def test_options_that_a_library_would_ignore_or_misread_are_refused(options, message):
     with pytest.raises(InvalidRequest, match=message):
         plugins.check_options(lambda split, shuffle=False, **_: None, options, own=["max_steps"])
+
+
+def test_text_is_refused_only_where_no_text_can_be_meant():
+    def factory(limit: int | None = None, sizes: "list[int]" = (), mode: int | str = 1, name=None): ...
+
+    plugins.check_options(factory, {"mode": "auto", "name": "3"})
+    for name, expected in (("limit", r"int \| None"), ("sizes", r"list\[int\]")):
+        with pytest.raises(InvalidRequest, match=f"'{name}' must be of type {expected}, not the text '3'"):
+            plugins.check_options(factory, {name: "3"})
+
+
+def test_a_misspelt_class_gets_the_nearest_name():
+    with pytest.raises(InvalidRequest, match="Did you mean 'Countdown'"):
+        plugins.load_attribute("tests.environments:countdown")
