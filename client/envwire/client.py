@@ -95,7 +95,8 @@ class Client(_BaseClient["ThreadConnection"]):
         return list(result_of(request))
 
     def env(self, name: str) -> Env:
-        return Env(self, _find(name, self.environments()))
+        self.run([request := ListEnvironments(name)])
+        return Env(self, _spec_from(request))
 
     def run(self, requests: Sequence[Request]) -> None:
         self.connection().run(requests)
@@ -128,7 +129,8 @@ class AsyncClient(_BaseClient["TaskConnection | BridgedConnection"]):
         return list(result_of(request))
 
     async def env(self, name: str) -> AsyncEnv:
-        return AsyncEnv(self, _find(name, await self.environments()))
+        await self.run([request := ListEnvironments(name)])
+        return AsyncEnv(self, _spec_from(request))
 
     async def run(self, requests: Sequence[Request]) -> None:
         loop = asyncio.get_running_loop()
@@ -160,11 +162,11 @@ class AsyncClient(_BaseClient["TaskConnection | BridgedConnection"]):
         await self.close()
 
 
-def _find(name: str, specs: list[EnvironmentSpec]) -> EnvironmentSpec:
-    named = {spec.name: spec for spec in specs}
-    if name not in named:
-        raise hints.unknown("environment", name, named)
-    return named[name]
+def _spec_from(request: ListEnvironments) -> EnvironmentSpec:
+    named: dict[str, EnvironmentSpec] = {spec.name: spec for spec in result_of(request)}
+    if request.wanted not in named:
+        raise hints.unknown("environment", request.wanted, named)
+    return named[request.wanted]
 
 
 def _close_all(connections: dict[Hashable, Any]) -> None:

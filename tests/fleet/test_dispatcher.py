@@ -1,6 +1,7 @@
 """The client's core against simulated balancers and replicas, where a second is one call of `tick`."""
 
 import collections
+import dataclasses
 import itertools
 import random
 
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envwire import EnvironmentSpec, State, Unauthenticated, Unavailable, frames
+from envwire import EnvironmentSpec, InvalidRequest, State, Unauthenticated, Unavailable, frames
 from envwire.transport.dispatcher import Dispatcher
 from envwire.transport.requests import Countdown, Reset, Step
 from envwire.transport.settings import NO_CREDENTIALS, Settings
@@ -83,7 +84,7 @@ class World:
             calls, _ = frames.read_calls(frame)
             self.ran += [(name, pb.CallDetails.FromString(call[-1]).resent) for call in calls]
             for id, *_ in calls:
-                reply = (id, 0, b"seal", "", b"", 0, "", b"")
+                reply = (id, 0, b"\x01key1", "", b"", 0, "", b"")
                 reply = frames.error_reply(id, Unavailable("no worker")) if name in self.broken else reply
                 self._say(lane, next(frames.write_replies([reply], 1000)))
         if lane.is_finished and name not in self.silent:
@@ -99,11 +100,19 @@ class World:
 
 
 def _greeting(name, draining=False):
-    return pb.StreamResponse(replica=pb.Replica(name=name, draining=draining, key_ids=[b"key1"])).SerializeToString()
+    replica = pb.Replica(name=name, draining=draining, key_ids=[b"key1"], fingerprints={"e": ""})
+    return pb.StreamResponse(replica=replica).SerializeToString()
 
 
 def shares(states):
     return collections.Counter(state.replica for state in states)
+
+
+def test_an_env_that_outlived_its_version_is_not_given_the_new_ones_tasks():
+    """As when a pickled env is first used after the server has come back with other data."""
+    (outcome,) = World("a").reset(1, dataclasses.replace(LIVE, fingerprint="older"))
+    assert type(outcome) is InvalidRequest
+    assert "serves another version of 'e'" in str(outcome)
 
 
 @pytest.mark.parametrize("count", [1, 3, 40])

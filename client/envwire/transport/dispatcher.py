@@ -174,7 +174,8 @@ class Dispatcher:
         fleet = self.fleet
         lane = fleet.homes.get(request.replica)
         if lane is None:
-            if request.is_leased or request.shunned or fleet.is_mixed or not fleet.ready:
+            suits_all = fleet.agreed.get(request.spec.name) == request.spec.fingerprint
+            if request.is_leased or request.shunned or not suits_all or not fleet.ready:
                 lane = self._choose_with_care(request)
                 if lane is None:
                     return
@@ -201,7 +202,7 @@ class Dispatcher:
             fleet.try_again()
             return None
         fleet.ready.rotate(-1)
-        able = (lane for lane in fleet.ready if not (fleet.is_mixed and likeness.objection(lane.replica, request)))
+        able = (lane for lane in fleet.ready if not likeness.objection(lane.replica, request))
         if choice := list(itertools.islice(able, 2)):
             return min(choice, key=lambda lane: (lane.home == request.shunned, lane.load))
         request.finish(likeness.objection(fleet.ready[0].replica, request))

@@ -69,8 +69,8 @@ class Fleet:
         self.draining: dict[str, Lane] = {}
         self.ready: deque[Lane] = deque()
         """Those for new episodes. After an outage it stays empty for a moment, or the first lane would get them all."""
-        self.is_mixed = False
-        """It has met replicas that differ."""
+        self.agreed: dict[str, str] = {}
+        """Each environment's fingerprint. Empty once it has met replicas that differ."""
         self._dial, self._on_ready = dial, on_ready
         self._resolved: dict[str, list[str] | None] = dict.fromkeys(settings.names)
         self._given = [address for address in settings.addresses if address not in self._resolved]
@@ -199,8 +199,10 @@ class Fleet:
         return known
 
     def _compare(self, replica: pb.Replica) -> None:
-        if self._last_met and (difference := likeness.difference(self._last_met, replica)):
-            self.is_mixed = True
+        if self._last_met is None:
+            self.agreed = dict(replica.fingerprints)
+        elif difference := likeness.difference(self._last_met, replica):
+            self.agreed = {}
             self._warn(f"{difference}, so each gets only the calls that it can answer")
         self._last_met = replica
 

@@ -40,6 +40,7 @@ class Request:
     """One call on its way. Its `outcome` becomes the result or an `EnvwireError`."""
 
     kind: ClassVar[pb.CallKind.ValueType]
+    spec = EnvironmentSpec("", "", None, None, (), (), "pure", True)  # For a call that is about no environment.
     outcome: Any = None
     waiter: Waiter | None = None  # None again once it is answered or cancelled.
     replica = ""  # Where it had best go.
@@ -56,7 +57,7 @@ class Request:
     action: str | Action = ""
 
     def write(self) -> frames.Call:
-        return self.id, self.kind, "", "", 0, 0, b"", "", b""
+        raise NotImplementedError
 
     def read(self, reply: frames.Reply, replica: str) -> Any:
         return None
@@ -88,6 +89,12 @@ class Request:
 
 class ListEnvironments(Request):
     kind = pb.CALL_KIND_LIST_ENVIRONMENTS
+
+    def __init__(self, wanted: str = "") -> None:
+        self.wanted = wire.valid_text(str(wanted))
+
+    def write(self) -> frames.Call:
+        return self.id, self.kind, self.wanted, "", 0, 0, b"", "", b""
 
     def read(self, reply: frames.Reply, replica: str) -> list[EnvironmentSpec]:
         return [wire.read_spec(spec) for spec in frames.details_of(reply).environments]

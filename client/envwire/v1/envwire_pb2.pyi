@@ -904,10 +904,12 @@ class StreamRequest(_message.Message):
     def kinds(self) -> _containers.RepeatedScalarFieldContainer[Global___CallKind.ValueType]: ...
     @_builtins.property
     def environments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For every kind but LIST_ENVIRONMENTS. The caller chooses a new episode's id."""
+        """LIST_ENVIRONMENTS gives only the one that is named here, or all of them if the server has no such one."""
 
     @_builtins.property
-    def episode_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def episode_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The caller chooses a new episode's id."""
+
     @_builtins.property
     def tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For RESET and SCORE."""

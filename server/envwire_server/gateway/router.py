@@ -74,7 +74,8 @@ class Router:
 
     def _answer_here(self, call_id: int, kind: int, name: str) -> frames.Reply:
         if kind == pb.CALL_KIND_LIST_ENVIRONMENTS:
-            specs = [route.traits.spec for route in self.routes.values()]
+            routes = [self.routes[name]] if name in self.routes else self.routes.values()
+            specs = [route.traits.spec for route in routes]
             return frames.detailed_reply(call_id, pb.ReplyDetails(environments=specs))
         if kind not in _ON_AN_ENVIRONMENT:
             return frames.error_reply(call_id, InvalidRequest("the call has no kind that this server knows"))
