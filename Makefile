@@ -26,7 +26,7 @@ demo: .tools/suites/trl/.installed
 	.tools/suites/trl/bin/python examples/training/demo.py
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 test-integration: system-packages test-slow $(SUITES:%=suite-%)
 
@@ -66,6 +66,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/buf lint proto
 	$(BIN)/buf format --diff --exit-code proto
+	$(BIN)/buf breaking proto --against tests/stored/protocol.binpb
 
 format: $(INSTALLED)
 	$(BIN)/ruff format .

@@ -168,8 +168,9 @@ def test_endless_printing_fills_no_disk(reveal):
         assert ("ZQ-7741" in server.log(), len(server.log()) < 300_000) == (bool(reveal), True)
 
 
-async def test_no_error_reaches_the_caller_while_workers_and_replicas_are_killed():
-    choices, kills = random.Random(0), 24
+@pytest.mark.parametrize(("count", "kills"), [(200, 8), pytest.param(1000, 24, marks=pytest.mark.integration)])
+async def test_no_error_reaches_the_caller_while_workers_and_replicas_are_killed(count, kills):
+    choices = random.Random(0)
     catalogue = catalogue_of(replay=("Walk", {}), copy=("Walk", {"branching": "copy"}))
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(serve(catalogue=catalogue, workers=2)) for _ in range(2)]
@@ -185,7 +186,7 @@ async def test_no_error_reaches_the_caller_while_workers_and_replicas_are_killed
                     state = (await env.step(state, "a")).next_state
                 return [message["content"] for message in state.observation.messages[::2]]
 
-            episodes = asyncio.gather(*map(episode, range(1000)))
+            episodes = asyncio.gather(*map(episode, range(count)))
             for number, began in enumerate(rounds):
                 began.set()
                 await asyncio.sleep(choices.uniform(0, 0.1))
@@ -196,4 +197,4 @@ async def test_no_error_reaches_the_caller_while_workers_and_replicas_are_killed
                 else:
                     choices.choice(await asyncio.to_thread(eventually, server.workers)).kill()
                     await asyncio.sleep(0.5)
-            assert await episodes == [walk_alone(seed, "a" * kills) for seed in range(1000)]
+            assert await episodes == [walk_alone(seed, "a" * kills) for seed in range(count)]

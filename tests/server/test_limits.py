@@ -38,6 +38,7 @@ def test_a_result_past_the_limit_fails_its_call(client, answer):
         env.step(env.reset(), answer)
 
 
+@pytest.mark.integration
 def test_a_full_history_replays_and_grows_no_further(client):
     env, action = client.env("counter"), "x" * (16 * MIB - 16)
     state = env.reset()
@@ -49,16 +50,27 @@ def test_a_full_history_replays_and_grows_no_further(client):
     assert env.step(state, "").next_state.observation.text == "17"
 
 
-def test_an_episode_has_a_most_steps_and_a_step_does_not_grow():
+def test_an_episodes_actions_have_a_limit_together(monkeypatch):
+    monkeypatch.setattr(limits, "ACTION_BYTES", MIB)
+    monkeypatch.setattr(limits, "HISTORY_BYTES", 2 * MIB)
+    with envwire.make(sample("Counter"), runtime="inline") as env:
+        state = env.step(env.step(env.reset(), "x" * MIB).next_state, "x" * MIB).next_state
+        with pytest.raises(InvalidRequest, match="at most 2 MiB"):
+            env.step(state, "x")
+
+
+@pytest.mark.parametrize("most", [2000, pytest.param(limits.EPISODE_STEPS, marks=pytest.mark.integration)])
+def test_an_episode_has_a_most_steps_and_a_step_does_not_grow(most, monkeypatch):
     def wire_bytes(state):
         return len(frames.write_calls([Step(env.spec, state, "").write()]))
 
+    monkeypatch.setattr(limits, "EPISODE_STEPS", most)
     with envwire.make(sample("Counter"), runtime="inline") as env:
         state = start = env.reset()
-        for _ in range(limits.EPISODE_STEPS):
+        for _ in range(most):
             state = env.step(state, "").next_state
         assert wire_bytes(state) - wire_bytes(start) < 8
-        with pytest.raises(InvalidRequest, match="at most 100,000 steps"):
+        with pytest.raises(InvalidRequest, match=f"at most {most:,} steps"):
             env.step(state, "")
 
 

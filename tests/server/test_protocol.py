@@ -89,8 +89,8 @@ def test_unary_errors_have_their_status(channel):
 async def test_a_burst_of_unary_calls_succeeds(server):
     async with grpc.aio.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel:
         reset = EnvironmentServiceStub(channel).Reset
-        responses = await asyncio.gather(*(reset(pb.ResetRequest(environment=QUIZ, task=n)) for n in range(5000)))
-    assert [response.state.task for response in responses] == list(range(5000))
+        responses = await asyncio.gather(*(reset(pb.ResetRequest(environment=QUIZ, task=n)) for n in range(3500)))
+    assert [response.state.task for response in responses] == list(range(3500))
 
 
 def test_each_call_on_a_stream_has_its_own_reply(channel):

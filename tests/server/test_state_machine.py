@@ -43,7 +43,8 @@ def replicas():
             ]
 
 
-def test_against_the_plain_library(replicas):
+@pytest.mark.parametrize("runs", [5, pytest.param(30, marks=pytest.mark.integration)])
+def test_against_the_plain_library(replicas, runs):
     class Episodes(RuleBasedStateMachine):
         points = Bundle("points")
 
@@ -89,5 +90,5 @@ def test_against_the_plain_library(replicas):
             self.server, self.envs = replicas[index]
 
     run_state_machine_as_test(
-        Episodes, settings=settings(max_examples=15, stateful_step_count=60, suppress_health_check=list(HealthCheck))
+        Episodes, settings=settings(max_examples=runs, stateful_step_count=60, suppress_health_check=list(HealthCheck))
     )
