@@ -19,7 +19,7 @@ export PATH := $(PATH):$(PROGRAMS)/bin
 .PHONY: run demo test test-integration test-slow soak sweep lint format proto lock install bench bench-adapters system-packages
 .PRECIOUS: .tools/suites/%/.installed
 
-run: $(INSTALLED)
+run: $(VENV)/.runnable
 	$(BIN)/envwire serve --config examples/catalogue.toml
 
 demo: .tools/suites/trl/.installed
@@ -89,6 +89,11 @@ install: $(INSTALLED)
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet uv
+
+$(VENV)/.runnable: pyproject.toml requirements.lock | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock \
+		--editable '.[eval,gymnasium,huggingface,reasoning-gym,ui]'
+	touch $@
 
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock --editable .
