@@ -68,6 +68,17 @@ def test_unary_states_carry_their_history(channel):
     assert ("envwire-error", "ERROR_KIND_HISTORY_NEEDED") in failure.value.trailing_metadata()
 
 
+def test_a_unary_caller_may_keep_the_history_to_itself(channel):
+    stub = EnvironmentServiceStub(channel)
+    state = step(stub, stub.Reset(pb.ResetRequest(environment=WALK, seed=4)).state, "a").next_state
+    state.ClearField("history")
+    state = step(stub, state, "b").next_state
+    assert list(state.history) == []
+    stub.Release(pb.ReleaseRequest(state=state))
+    state.history.extend(pb.Action(text=text) for text in "ab")
+    assert step(stub, state, "c").next_state.observation.text == walk_alone(4, "abc")[-1]
+
+
 def test_unary_errors_have_their_status(channel):
     stub = EnvironmentServiceStub(channel)
     state = stub.Reset(pb.ResetRequest(environment=QUIZ)).state

@@ -225,7 +225,7 @@ class State(_message.Message):
     @_builtins.property
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Action]:
         """Every action since Reset, from which a live episode is rebuilt. Step keeps it up to date where
-        it is needed.
+        it is needed. A caller that keeps the actions itself may clear it, until HISTORY_NEEDED.
         """
 
     def __init__(

@@ -64,16 +64,20 @@ class Unary:
         if self._replica.draining and route and route.traits.runs_once:
             raise _Failed(wire.write_error(Unavailable("this replica is shutting down; reset on another")))
         reply = await self._call(_on_new_episode(pb.CALL_KIND_RESET, request, pb.Action()))
-        return pb.ResetResponse(state=_state(request, reply))
+        state = pb.State(environment=request.environment, episode_id=request.episode_id, task=request.task)
+        return pb.ResetResponse(state=_advance(state, reply))
 
     async def Step(self, request: pb.StepRequest) -> pb.StepResponse:
-        reply = await self._call(_on_state(pb.CALL_KIND_STEP, request.state, request.action, request.call_id))
-        state = _state(request.state, reply)
-        if self._router.routes[state.environment].traits.spec.branching not in _NEEDS_NO_HISTORY:
-            state.history.extend([*request.state.history, request.action])
+        state = request.state
+        reply = await self._call_on_state(pb.CALL_KIND_STEP, state, request.action, request.call_id)
+        may_replay = self._router.routes[state.environment].traits.spec.branching not in _NEEDS_NO_HISTORY
+        if may_replay and len(state.history) == state.step:
+            state.history.append(request.action)
+        else:
+            state.ClearField("history")
         _, _, _, _, rewards, flags, _, _ = reply
         return pb.StepResponse(
-            next_state=state,
+            next_state=_advance(state, reply),
             rewards=pb.SignalBundle.FromString(rewards),
             terminated=bool(flags & pb.REPLY_FLAG_TERMINATED),
             truncated=bool(flags & pb.REPLY_FLAG_TRUNCATED),
@@ -87,16 +91,28 @@ class Unary:
         return pb.ScoreResponse(rewards=bundle, success=wire.read_success(flags), info_json=info)
 
     async def Checkpoint(self, request: pb.CheckpointRequest) -> pb.CheckpointResponse:
-        await self._call(_on_state(pb.CALL_KIND_CHECKPOINT, request.state, pb.Action()))
+        await self._call_on_state(pb.CALL_KIND_CHECKPOINT, request.state, pb.Action())
         return pb.CheckpointResponse()
 
     async def Release(self, request: pb.ReleaseRequest) -> pb.ReleaseResponse:
-        await self._call(_on_state(pb.CALL_KIND_RELEASE, request.state, pb.Action()))
+        await self._call_on_state(pb.CALL_KIND_RELEASE, request.state, pb.Action())
         return pb.ReleaseResponse()
 
     async def Reveal(self, request: pb.RevealRequest) -> pb.RevealResponse:
-        reply = await self._call(_on_state(pb.CALL_KIND_REVEAL, request.state, pb.Action()))
+        reply = await self._call_on_state(pb.CALL_KIND_REVEAL, request.state, pb.Action())
         return pb.RevealResponse(value=frames.details_of(reply).value)
+
+    async def _call_on_state(self, kind: int, state: pb.State, action: pb.Action, call_id: int = 0) -> frames.Reply:
+        """Like the SDK, this passes the history on only to a worker that asks for it."""
+        details = pb.CallDetails(tool_calls=action.tool_calls, call_id=call_id)
+        call = (0, kind, state.environment, state.episode_id, 0, 0, state.hidden, action.text)
+        try:
+            return await self._call((*call, details.SerializeToString()))
+        except _Failed as failure:
+            if failure.args[0].kind != pb.ERROR_KIND_HISTORY_NEEDED or not state.history:
+                raise
+        details.history.MergeFrom(state.history)
+        return await self._call((*call, details.SerializeToString()))
 
     async def _call(self, call: frames.Call) -> frames.Reply:
         reply = await _Caller().call(self._router, call)
@@ -140,22 +156,10 @@ def _on_new_episode(kind: int, request: pb.ResetRequest | pb.ScoreRequest, actio
     return 0, kind, request.environment, request.episode_id, request.task, request.seed, b"", action.text, details
 
 
-def _on_state(kind: int, state: pb.State, action: pb.Action, call_id: int = 0) -> frames.Call:
-    details = pb.CallDetails(tool_calls=action.tool_calls, history=state.history, call_id=call_id).SerializeToString()
-    return 0, kind, state.environment, state.episode_id, 0, 0, state.hidden, action.text, details
-
-
-def _state(episode: pb.State | pb.ResetRequest, reply: frames.Reply) -> pb.State:
-    _, step, hidden, text, _, flags, info, _ = reply
-    observation = frames.details_of(reply).observation
-    observation.text = text
-    return pb.State(
-        environment=episode.environment,
-        episode_id=episode.episode_id,
-        hidden=hidden,
-        observation=observation,
-        task=episode.task,
-        step=step,
-        is_terminal=bool(flags & wire.ENDED),
-        info_json=info,
-    )
+def _advance(state: pb.State, reply: frames.Reply) -> pb.State:
+    """In place, which spares copying a long history."""
+    _, state.step, state.hidden, text, _, flags, state.info_json, _ = reply
+    state.is_terminal = bool(flags & wire.ENDED)
+    state.observation.CopyFrom(frames.details_of(reply).observation)
+    state.observation.text = text
+    return state
