@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from envwire.errors import InvalidRequest
 
-_LISTED = 12
+_LISTED = 25
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InvalidRequest:

@@ -25,7 +25,8 @@ def convert(table: Any, kind: type[Table], where: str, advice: str = "") -> Tabl
     try:
         return msgspec.convert(settings, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise InvalidRequest(f"in {where}: {str(error).replace('`$.', '`')}") from None
+        problem, _, setting = str(error).partition(" - at `$.")
+        raise InvalidRequest(f"in {where}: {setting and f'`{setting} is wrong. '}{problem}") from None
 
 
 def checked(table: dict[str, Any], kind: type[Table], where: str) -> dict[str, Any]:

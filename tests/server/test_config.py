@@ -2,6 +2,7 @@ import stat
 
 import pytest
 
+import envwire
 from envwire import Client, InvalidRequest
 from envwire_server import keys
 from envwire_server.config import load_config
@@ -46,6 +47,19 @@ def test_a_catalogue_means_the_same_however_its_settings_are_typed(tmp_path):
     clean = 'reveal = true\n[envs.a]\nid = "python/a:B"\n[pools.python]\nworkers = 3\nmemory_mb = 512'
     typed = 'Reveal = "true"\n\n[Envs.a]\nID = \'python/a:B\'\n[POOLS.python]\nWorkers = "3"\nmemory-MB = 512.0'
     assert load(tmp_path, typed) == load(tmp_path, clean)
+
+
+def test_a_file_in_the_place_of_an_id_is_told_its_adapter(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for file, id in {"quiz.csv": "huggingface/quiz.csv", "./game.py": "python/./game.py:MyEnv"}.items():
+        (tmp_path / file).touch()
+        with pytest.raises(InvalidRequest, match=f"as in {id}"):
+            load_config([file])
+
+
+def test_a_class_may_be_named_by_its_file():
+    with envwire.make("python/./tests/environments.py:Countdown", runtime="inline") as env:
+        assert env.reset().observation.text == "3 left"
 
 
 def test_modules_and_paths_are_found_beside_the_catalogue(tmp_path):

@@ -29,6 +29,8 @@ _OPTIONS = (
 _NAME_OPTIONS = ("grpc.default_authority", "grpc.ssl_target_name_override")
 _UNTRUSTED = re.compile("CERTIFICATE_VERIFY_FAILED|Verification Check failed|not in peer certificate")
 _HUNG_UP = re.compile("failed to connect(?!.*[Hh]andshake).*(Socket closed|reset by peer|Broken pipe|ALERT)")
+_BALANCERS_STATUS = re.compile(r"http2 header with status: (50[234])")
+_PREAMBLE = re.compile("failed to connect to all addresses.*: ")
 
 
 class Dialler:
@@ -76,7 +78,9 @@ class Dialler:
             return EnvwireError(f"{address} speaks gRPC, but is not an envwire server")
         if mismatch := self._tls_mismatch(address, details):
             return Unauthenticated(f"{address} {mismatch} ({details})")
-        reason = "timed out" if details.startswith("Locally cancelled") else details
+        if status := _BALANCERS_STATUS.search(details):
+            return Unavailable(f"the balancer at {address} reaches no replica (HTTP {status[1]})")
+        reason = "timed out" if details.startswith("Locally cancelled") else _PREAMBLE.sub("", details)
         return Unavailable(f"no answer from {address}; is `envwire serve` running there? ({reason})")
 
     def _tls_mismatch(self, address: str, details: str) -> str | None:

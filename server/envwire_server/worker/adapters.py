@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -11,11 +12,16 @@ from envwire_server.worker import paths
 
 
 def split(id: str) -> tuple[str, str]:
+    """The adapter and the name. `python/envs/game.py:Game` counts as `python/envs.game:Game`."""
     adapter, _, name = id.partition("/")
-    if not adapter or not name:
-        raise InvalidRequest(
-            f"{id!r} is not an id: write adapter/name, as in gymnasium/FrozenLake-v1. `envwire list` has more."
-        )
+    if not adapter or not name or adapter.startswith("."):
+        file = id.partition(":")[0]
+        example = "gymnasium/FrozenLake-v1"
+        if os.path.isfile(file):
+            example = f"python/{file}:MyEnv" if file.endswith(".py") else f"huggingface/{file}"
+        raise InvalidRequest(f"{id!r} is not an id: write adapter/name, as in {example}. `envwire list` has more.")
+    if adapter == "python" and ".py:" in name:
+        name = name.removeprefix("./").replace(".py:", ":").replace("/", ".")
     return adapter, name
 
 
