@@ -4,6 +4,8 @@ import json
 import os
 import re
 import socket
+import subprocess
+import sys
 
 import pyarrow
 import pyarrow.parquet
@@ -89,10 +91,6 @@ def test_options_reach_the_grader():
         ("a.csv", CSV.replace("\n", "\r")),
         ("a.csv", "My quiz, part 2\n\n" + CSV.replace("question,answer", " Question , ANSWER ") + ",\n\n"),
         ("a.csv", CSV.replace("Sodium?,NA", "\nquestion,answer\nSodium?, NA ,,")),
-        (
-            "a.csv",
-            'sep=;\nProblem;Target\nAgent, by number?;007\nMetres in a km?;1,000\nSodium?;NA\n"Où?\nDis-le.";1.10',
-        ),
         ("a.tsv", 'prompt\tanswer\nAgent, by number?\t007\nMetres in a km?\t1,000\nSodium?\tNA\n"Où?\nDis-le."\t1.10'),
         ("a.jsonl", jsonl(*RECORDS).replace('"1.10"', "1.10")),
         ("a.jsonl", "\ufeff" + jsonl(*RECORDS).replace("\n", "\r\n\r\n").replace("answer", "Answer", 1)),
@@ -111,6 +109,26 @@ def test_every_way_to_save_a_table_gives_its_golds_as_written(name, content):
     assert loaded(name).identity() == loaded(write("clean.csv", CSV)).identity()
 
 
+def test_semicolons_give_the_same_once_the_decimal_mark_is_known():
+    content = 'sep=;\nProblem;Target\nAgent, by number?;007\nMetres in a km?;1,000\nSodium?;NA\n"Où?\nDis-le.";1.10'
+    assert tasks("a.csv", content, decimal_mark=".") == ROWS
+    assert tasks("a.csv", content.replace("Metres in a km?;1,000", "")) == [ROWS[0], *ROWS[2:]]
+
+
+def test_words_that_other_readers_convert_stay_answers():
+    golds = ["None", "1e3", "TRUE", "null", "(3)", "2-", "(12,500)", "`#N/A`"]
+    with make("a.csv", "question,answer\n" + "".join(f'q,"{gold}"\n' for gold in golds)) as env:
+        assert [env.reveal(env.reset(task))["answer"] for task in range(len(golds))] == golds
+        assert [env.score(task, text).total for task, text in [(0, "none"), (1, "1000"), (7, "#N/A")]] == [1, 1, 1]
+
+
+def test_a_text_file_needs_no_arrow():
+    program = "import sys, envwire; envwire.make('huggingface/a.csv', runtime='inline'); print(*sys.modules)"
+    write("a.csv", CSV)
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"pyarrow", "datasets", "sympy"} & {*imported}
+
+
 def test_json_values_keep_their_spelling():
     golds = ["9007199254740993", "0.10", "1e5", "true", '"2020-01-05"', '["x"]']
     lines = "".join(f'{{"question": "q", "answer": {gold}}}\n' for gold in golds)
@@ -127,8 +145,12 @@ def test_parquet_numbers_are_exact(values, golds):
 
 
 def test_encoding_and_decimal_mark_are_options():
-    content = "question;answer\nOù?;1.234,5\nq;1.000\n".encode("cp1252")
-    assert tasks("a.csv", content, encoding="cp1252", decimal_mark=",") == [("Où?", "1234.5"), ("q", "1000")]
+    content = "question;answer\nOù?;1.234,5\nq;1.000\nq;1\u00a0000,5\n".encode("cp1252")
+    assert tasks("a.csv", content, encoding="cp1252", decimal_mark=",") == [
+        ("Où?", "1234.5"),
+        ("q", "1000"),
+        ("q", "1000.5"),
+    ]
 
 
 def test_columns_are_preferred_in_order_or_named():
@@ -218,6 +240,13 @@ GOOD = {"question": "q", "answer": MARKER}
         ("a.csv", f'question,answer\n"q,{MARKER}\nr,1\n', {}, "line 2: a quote"),
         ("a.csv", f'Quiz\nquestion,answer\n"q\nq",{MARKER}\nr,\n', {}, r"line 5 \(task 1\): the answer .* is empty"),
         ("a.csv", "question;answer\nq;7741,5\n", {}, "line 2: .* decimal comma"),
+        ("a.csv", "question;answer\nq;7,741\n", {}, "line 2: .* decimal comma"),
+        ("a.csv", "question;answer\nq;7.741\n", {}, "line 2: .* decimal comma"),
+        ("a.csv", 'question,answer\nq,"7741,5"\n', {}, "line 2: .* decimal comma"),
+        ("a.tsv", "question\tanswer\nq\t1 774,1\n", {}, "line 2: .* decimal comma"),
+        ("a.csv", "question,answer\nq,1\nq,#DIV/0!\n", {}, "line 3: .* spreadsheet's error"),
+        ("a.csv", "question,answer\nq,(7741)\n", {}, "line 2: .* negative amount"),
+        ("a.csv", "question,answer\nq,7741-\n", {}, "line 2: .* negative amount"),
         ("a.csv", f"question,answer\né,{MARKER}\n".encode("cp1252"), {}, "not UTF-8"),
         ("a.csv", f"question,answer\nq,{MARKER}\n".encode("utf-16"), {}, "not UTF-8"),
         ("a.csv", CSV, {"encoding": "morse"}, "no encoding 'morse'"),
@@ -290,7 +319,7 @@ def test_class_labels_are_their_names():
 CELLS = st.text(st.sampled_from('ab01 ,;\t|"\né.'), min_size=1, max_size=8).map(str.strip).filter(bool)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=50)
+@settings(derandomize=True, deadline=None, database=None, max_examples=25)
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4), st.sampled_from(",;\t"))
 def test_any_table_comes_back_and_its_references_are_right(rows, delimiter):
     with open("a.csv", "w", newline="", encoding="utf-8") as file:

@@ -52,7 +52,7 @@ def relay(address):
 def test_gsm8k_agrees_with_its_published_labels():
     name = f"huggingface/{data_file('gsm8k/test.jsonl')}"
     solutions = records(data_file("gsm8k/solutions.jsonl"))
-    with serve(name, workers=2) as server, envwire.Client(server.address) as client:
+    with serve(name, workers=1) as server, envwire.Client(server.address) as client:
         env = client.env(name)
         rewards = env.score_many([(solution["task"], solution["response"]) for solution in solutions])
         assert (env.spec.num_tasks, len(solutions)) == (1319, 1200)

@@ -18,6 +18,8 @@ Choices = tuple[str, ...]
 def read_gold(written: str | list[str], answer_format: AnswerFormat | None) -> str | tuple[str, ...]:
     """The gold in a cell. A tuple holds several that are all accepted."""
     if isinstance(written, str):
+        if written.isalnum():
+            return written
         _, mark, result = f"\n{written}".rpartition("\n####")
         if mark and "\n" not in result and not result.startswith("#"):
             return result.strip()

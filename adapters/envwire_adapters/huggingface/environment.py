@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
@@ -18,7 +16,7 @@ from envwire_adapters.huggingface.answers import AnswerFormat
 from envwire_adapters.huggingface.columns import ColumnNames
 from envwire_adapters.huggingface.sources import read_rows
 from envwire_adapters.huggingface.tables import TableReader
-from envwire_adapters.huggingface.tasks import Task, read_tasks
+from envwire_adapters.huggingface.tasks import Task, Tasks
 
 INSTRUCTION = "Put your final answer between <answer> and </answer>."
 
@@ -68,16 +66,11 @@ class QuestionAnswering(Environment[Gold]):
         names = ColumnNames(self.question_column, self.answer_column, self.choices_column)
         reader = TableReader(names, self.encoding, self.decimal_mark)
         rows = read_rows(self.source, reader, config=self.config, split=self.split, revision=self.revision)
-        self._tasks = read_tasks(rows, names, self.answer_format)
+        self._tasks = Tasks(rows, names, self.answer_format)
         self.num_tasks = len(self._tasks)
 
-    def identity(self) -> str:
-        digest = hashlib.sha256(
-            repr((self.instruction or None, self.strict, self.format_weight, self.grading_budget)).encode()
-        )
-        for start in range(0, len(self._tasks), 10_000):
-            digest.update(json.dumps(self._tasks[start : start + 10_000]).encode())
-        return digest.hexdigest()
+    def identity(self) -> object:
+        return [self._tasks.digest(), self.instruction or None, self.strict, self.format_weight, self.grading_budget]
 
     def reset(self, task: int, seed: int) -> TimeStep[Gold]:
         row = self._tasks[task]

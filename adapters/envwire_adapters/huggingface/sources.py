@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from envwire import InvalidRequest
-from envwire_adapters.huggingface.tables import FORMATS, Row, TableReader, arrow_rows, file_format
+from envwire_adapters.huggingface.tables import FORMATS, Row, TableReader, file_format
 
 
 def read_rows(
@@ -21,7 +21,7 @@ def read_rows(
             raise InvalidRequest(f"there is no file {path.absolute()}; an absolute path is huggingface//path")
         yield from _data_set_rows(source, reader, config, split, revision)
     elif file_format(source) not in FORMATS:
-        raise InvalidRequest(f"cannot read {path.name}: save it as one of {', '.join(FORMATS)}")
+        raise InvalidRequest(f"cannot read {path.name}: save it as one of {', '.join(FORMATS)}, in UTF-8")
     elif config or split or revision:
         raise InvalidRequest("config, split and revision choose among a data set's files; leave them out for a file")
     else:
@@ -42,6 +42,8 @@ def _data_set_rows(
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     import datasets
+
+    from envwire_adapters.huggingface.arrow import arrow_rows
 
     try:
         builder = datasets.load_dataset_builder(name, config, revision=revision)

@@ -12,16 +12,14 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, TextIO
 
-import pyarrow
-import pyarrow.parquet
-
 from envwire import InvalidRequest
 from envwire_adapters.huggingface.columns import ColumnNames, cell
+from envwire_adapters.huggingface.spreadsheets import plain_answer
 
 Row = tuple[str, int, dict[str, Any]]
 """Where a row is, such as "test.csv, line" and 7, and its cells."""
@@ -35,9 +33,6 @@ _NOT_BLANK = re.compile(r"\S")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
 _NAME = re.compile(r"\s*(?:[^\W\d]\w*(?: \w+)?)?\s*")
-_NUMBER_WITH_COMMA = re.compile(r"[-+]?\d+(?:\.\d{3})*,\d+ ?%?")
-_GROUPED_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def file_format(name: str) -> str:
@@ -62,11 +57,11 @@ class TableReader:
         """The rows of the file at `path`, whose `name` gives its format."""
         try:
             if file_format(name) == ".parquet":
-                with pyarrow.parquet.ParquetFile(path) as parquet:
-                    yield from arrow_rows(parquet.iter_batches(4096), name)
+                from envwire_adapters.huggingface.arrow import parquet_rows
+
+                yield from parquet_rows(path, name)
                 return
-            stream = pyarrow.input_stream(path, compression=_COMPRESSIONS.get(PurePath(name.lower()).suffix))
-            with io.TextIOWrapper(stream, self.encoding) as text:
+            with io.TextIOWrapper(_opened(path, name), self.encoding) as text:
                 read = self._delimited if file_format(name) in (".csv", ".tsv") else self._json
                 yield from read(text, name)
         except UnicodeError:
@@ -74,7 +69,7 @@ class TableReader:
                 f"{name} is not {self.encoding.removesuffix('-sig').upper()} text; "
                 "save it as UTF-8, or set encoding, such as 'utf-16' or 'cp1252'"
             ) from None
-        except (OSError, pyarrow.ArrowException) as error:
+        except OSError as error:
             raise InvalidRequest(f"cannot read {name}: {error}") from None
 
     def _json(self, text: TextIO, name: str) -> Iterator[Row]:
@@ -104,19 +99,19 @@ class TableReader:
         place, line = f"{name}, line", skipped + 1
         try:
             header = _unique(next(records))
-            answer = self.names.find(dict.fromkeys(header)).answer
+            [answer] = self.names.find(dict.fromkeys(header)).answer
             line = skipped + records.line_num + 1
             for cells in records:
-                if "".join(cells[len(header) :]).strip():
-                    raise InvalidRequest(
-                        f"{place} {line}: more cells than the header; quote each value with a {delimiter!r}"
-                    )
-                row = dict(itertools.zip_longest(header, cells[: len(header)]))
-                if (delimiter == ";" or self.decimal_mark) and (gold := cell(row, answer)):
-                    row[answer[0]] = self._with_decimal_point(gold.strip(), f"{place} {line}")
+                if len(cells) != len(header):
+                    cells = _fitted(cells, len(header), delimiter)
                 if cells != header:
+                    row = dict(zip(header, cells, strict=True))
+                    if not row[answer].isalnum():
+                        row[answer] = plain_answer(row[answer].strip(), delimiter, self.decimal_mark)
                     yield place, line, row
                 line = skipped + records.line_num + 1
+        except InvalidRequest as error:
+            raise InvalidRequest(f"{place} {line}: {error}") from None
         except csv.Error:
             raise InvalidRequest(
                 f"{place} {line}: a quote is out of place; close each quoted value and double quotes in it"
@@ -140,38 +135,20 @@ class TableReader:
             )
         return -number, delimiter
 
-    def _with_decimal_point(self, gold: str, place: str) -> str:
-        """Spreadsheets write semicolons where their numbers have decimal commas."""
-        has_comma = _NUMBER_WITH_COMMA.fullmatch(gold)
-        if self.decimal_mark == "," and (has_comma or _GROUPED_NUMBER.fullmatch(gold)):
-            return gold.replace(".", "").replace(",", ".")
-        if self.decimal_mark is None and has_comma and not _THOUSANDS.fullmatch(gold):
-            raise InvalidRequest(
-                f"{place}: the answer may have a decimal comma; set decimal_mark to ',' if so, else to '.'"
-            )
-        return gold
+
+def _opened(path: str, name: str) -> Any:
+    compression = _COMPRESSIONS.get(PurePath(name.lower()).suffix)
+    if compression is None:
+        return open(path, "rb")
+    import pyarrow
+
+    return pyarrow.input_stream(path, compression=compression)
 
 
-def arrow_rows(batches: Iterable[Any], name: str) -> Iterator[Row]:
-    """The rows of Arrow batches, with numbers as their shortest text and class labels as their names."""
-    place, numbers = f"{name}, row", itertools.count(1)
-    for batch in batches:
-        described = json.loads((batch.schema.metadata or {}).get(b"huggingface", "{}"))
-        features = described.get("info", {}).get("features", {})
-        columns = [
-            _as_written(column, features.get(title))
-            for title, column in zip(batch.schema.names, batch.columns, strict=True)
-        ]
-        for values in zip(*columns, strict=True):
-            yield place, next(numbers), dict(zip(batch.schema.names, values, strict=True))
-
-
-def _as_written(column: Any, feature: Any) -> list[Any]:
-    if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
-        return list(map(dict(enumerate(feature["names"])).get, column.to_pylist()))
-    if pyarrow.types.is_floating(column.type):
-        return [None if text == "nan" else text for text in column.cast(pyarrow.string()).to_pylist()]
-    return list(column.to_pylist())
+def _fitted(cells: list[str], width: int, delimiter: str) -> list[str]:
+    if "".join(cells[width:]).strip():
+        raise InvalidRequest(f"more cells than the header; quote each value with a {delimiter!r}")
+    return [*cells, *[""] * width][:width]
 
 
 def _from_columns(table: dict[str, Any]) -> list[dict[str, Any]]:

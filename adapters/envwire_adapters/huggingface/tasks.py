@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import hashlib
 import json
+import marshal
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -29,9 +31,42 @@ class Task(NamedTuple):
     """The role and content of each chat message before the question."""
 
 
-def read_tasks(rows: Iterable[Row], names: ColumnNames, answer_format: AnswerFormat | None) -> list[Task]:
-    tasks: list[Task] = []
-    first = None
+class Tasks:
+    """A table's tasks, each packed into bytes, which take half the memory of its strings."""
+
+    def __init__(self, rows: Iterable[Row], names: ColumnNames, answer_format: AnswerFormat | None) -> None:
+        self._packed: list[bytes] = []
+        with_choices: dict[int, tuple[str, tuple[str, ...]]] = {}
+        for task in _tasks(rows, names, answer_format):
+            if task.choices:
+                with_choices[len(self)] = str(task.gold), task.choices
+            self._packed.append(_pack(task))
+        if not self._packed:
+            raise InvalidRequest("the data is empty: it needs at least one row with a question and an answer")
+        if _TOTAL.fullmatch(self[-1].question) and read_quantity(str(self[-1].gold)):
+            raise InvalidRequest("the last row is a spreadsheet's total, and no question; remove it")
+        for index, letter in zip(with_choices, as_letters(with_choices, answer_format), strict=True):
+            self._packed[index] = _pack(self[index]._replace(gold=letter))
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def __getitem__(self, index: int) -> Task:
+        return Task(*marshal.loads(self._packed[index]))
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for packed in self._packed:
+            digest.update(packed)
+        return digest.hexdigest()
+
+
+def _pack(task: Task) -> bytes:
+    return marshal.dumps(task[:], 2)  # In this version, equal values give equal bytes on any Python.
+
+
+def _tasks(rows: Iterable[Row], names: ColumnNames, answer_format: AnswerFormat | None) -> Iterator[Task]:
+    count, first = 0, None
     by_fields: dict[tuple[str, ...], Columns] = {}  # JSON records differ: only some may have choices.
     for place, number, row in rows:
         if not any(map(_is_filled, row.values())):
@@ -40,25 +75,20 @@ def read_tasks(rows: Iterable[Row], names: ColumnNames, answer_format: AnswerFor
         if not (columns := by_fields.get(tuple(row))):
             columns = by_fields[tuple(row)] = replace(first, choices=names.usual_choices(row) or first.choices)
         try:
-            tasks.append(_task(row, columns, answer_format))
+            yield _task(row, columns, answer_format)
         except InvalidRequest as error:
-            raise InvalidRequest(f"{place} {number} (task {len(tasks)}): {error}") from None
-    if not tasks:
-        raise InvalidRequest("the data is empty: it needs at least one row with a question and an answer")
-    if _TOTAL.fullmatch(tasks[-1].question) and read_quantity(str(tasks[-1].gold)):
-        raise InvalidRequest("the last row is a spreadsheet's total, and no question; remove it")
-    written = {index: (str(task.gold), task.choices) for index, task in enumerate(tasks) if task.choices}
-    for index, letter in zip(written, as_letters(written, answer_format), strict=True):
-        tasks[index] = tasks[index]._replace(gold=letter)
-    return tasks
+            raise InvalidRequest(f"{place} {number} (task {count}): {error}") from None
+        count += 1
 
 
 def _task(row: dict[str, Any], columns: Columns, answer_format: AnswerFormat | None) -> Task:
-    asked = [cell(row, column) for column in columns.question]
+    asked = cell(row, columns.question[0])
     earlier: Sequence[tuple[str, str]] = ()
-    if isinstance(asked[0], list):
-        *earlier, (_, asked[0]) = _conversation(asked[0])
-    question = "\n\n".join(filter(None, map(_text, asked)))
+    if isinstance(asked, list):
+        *earlier, (_, asked) = _conversation(asked)
+    question = _text(asked)
+    for column in columns.question[1:]:
+        question = f"{question}\n\n{_text(cell(row, column))}".strip()
     if not question:
         raise InvalidRequest(f"the question ({_title(columns.question[0])}) is empty; fill it in or remove the row")
     written = cell(row, columns.answer)
