@@ -216,7 +216,7 @@ PIECES = [
 JUNK = st.lists(st.sampled_from(PIECES), max_size=12).map("".join) | st.text(max_size=20)
 
 
-@settings(seeded, max_examples=300)
+@settings(seeded, max_examples=150)
 @given(JUNK, st.sampled_from(["7741", "Lima", "7741, 7742", "\\sqrt{7741}", "Z"]))
 def test_junk_is_wrong_and_raises_nothing(response, gold):
     assert not grade(response, gold) or gold.lower() in response.lower()

@@ -25,7 +25,9 @@ _LEADING = re.compile(
     re.DOTALL,
 )
 _TRAILING = re.compile(r"(.+) \((?:[Oo]ption )?([A-Z])\)")
-_REJECTION = re.compile(r"\b(?:[A-Z]\)? is false|[Rr]ul\w+ out|[Ee]liminat|[Ee]xclud|[Rr]eject|unlikely)")
+_REJECTION = re.compile(
+    r"\b(?:[A-Z]\)? is false|[Rr]ul\w+ out|[Ee]liminat|[Ee]xclud|[Rr]eject|unlikely|worst|consider|look at)"
+)
 _LISTED = re.compile(r"(?:^|[\n,;] ?|\. )[(\[]?[A-Z][.):\]](?:\s|$)|\s[A-Z][.)] |\b(?:or|and) \(?[A-Z]\b")
 _CAPITAL = re.compile(r"(?<![\w'.\u00b0-])(?:\(([a-zA-Z])\)|([A-Z])(?![\w'+#-]|\.\w))")
 _IS_WORD = re.compile(r"[AI] (?!(?:is|or|and|because|since|as|seems)\b)[a-z]")

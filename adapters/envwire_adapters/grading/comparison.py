@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from envwire_adapters.grading.choices import LETTER, is_same_choice, picked
-from envwire_adapters.grading.notation import bare, formulas, spelling, without_dollars
+from envwire_adapters.grading.notation import bare, formulas, same_spelling, without_dollars
 from envwire_adapters.grading.phrasing import (
     HEDGE,
+    breaks_off,
     is_doubtful,
     named_in,
     sentences,
     stated,
     without_afterword,
+    without_gloss,
 )
 from envwire_adapters.grading.prose import last_number, only_number
 from envwire_adapters.grading.quantities import ARITHMETIC, is_measure, read_quantity, same_quantity
@@ -26,16 +28,22 @@ _MOST_PARTS = 64
 _COMMANDS = re.compile(r"\\(?:begin|end|operatorname)\{\w+\}|\\[A-Za-z]+|sqrt|sin|cos|tan|log|exp|inf(?:inity)?")
 _WORD = re.compile(r"[^\W\d_]{4}|[A-Z]{2}-\d|(?<!\S)[A-Za-z]{2,}(?: [A-Za-z$\d]|-[A-Za-z]{2}|$)|\d or \d|[\"@?#]")
 _OPERATION = re.compile(r"[-+*/^=<>\\(\[{|√π∞≤≥±]|\d[a-z!]|\b(?:pi|sqrt)\b")
-_CODE = re.compile(r"\d+(?:[-:]\d+)+|\d+(?:[./]\d+){2,}|[A-Za-z]+[-+*]+|[A-Z]+/[A-Z]+")  # Dates, times, "C++", "N/A".
+_CODE = re.compile(r"\d+(?:[-:]\d+)+|\d+(?:[./]\d+){2,}|[A-Za-z]+[-+*]+|[A-Z]+/[A-Z]+|\d{3}0s")
+"""Dates, times, "C++", "N/A" and "1990s"."""
 _TRAILING_UNIT = re.compile(r"(?:(?<=[\d})π])|(?<=\\pi)) (?:[a-z]{2,} )?[a-z]{2,}(?:\^\{?[23]\}?)?$")
 _EQUALS = re.compile(r"(?<![<>!])=")
 _ASSIGNMENT = re.compile(r"([A-Za-z](?:_\{?\w+\}?)?) ?= ?([^=]+)")
 _SEPARATOR = re.compile(r"[(\[{]|[)\]}]|(,? (?:and|or) |[;\n]|,(?!\d{3}(?!\d)))")
 _RESTATED = re.compile(r"([^()]+?)(?:,? or ([^()]+)| \(([^()]+)\))")
 _SET = re.compile(r"(?:[a-z] ?(?:\\in|∈) ?)?\\?\{((?:(?!\\[{}]|\\mid|[|:]).)*?)\\?\}")
+_NO_UNKNOWN = re.compile(r"\\?[A-Za-z]{2,}|[A-Za-z]'*\([^()]*\)|(?<=\d) ?x ?(?=\d)|_\w+")
+_INFERENCE = re.compile(r"(?:So|Thus|Therefore|Hence)\b")
+_NAME = re.compile(r"(?!(?:Sure|Okay|OK|Certainly|Hmm|Well|Right)$)(?:[A-Z][\w'.-]*(?: |$)){1,4}")
 _ASKS_FOR_ORDER = re.compile(
     r"\b(?:sort|arrange|rank|respectively|ascending|descending|alphabetical|chronological"
-    r"|(?:increasing|decreasing|reverse|correct|that|this) order|in order\b(?! to| for))",
+    r"|(?:increasing|decreasing|reverse|correct|that|this|what) order|in order\b(?! to| for)|order (?:the|from)"
+    r"|(?:\w+est|least|left|first) to (?:\w+est|least|right|last)|sequence|next \w+ (?:terms|numbers|letters)"
+    r"|coordinates|prints?\b|output|(?:find|are|for|values of) \$?[a-z]\$?(?:, \$?[a-z]\$?)*,? and \$?[b-z]\b)",
     re.IGNORECASE,
 )
 
@@ -57,11 +65,23 @@ class Comparison:
     question: str
     same_formula: Callable[[str, str], bool]
 
+    @property
+    def kind(self) -> Kind:
+        return Kind.CHOICE if self.choices else _kind(self.gold)
+
+    def is_rival(self, text: str) -> bool:
+        """Whether it has the form of an answer, as "6" and "Lyon" do and "correct" does not, and is a wrong one."""
+        if self.kind is Kind.CHOICE:
+            is_answer = picked(text, self.choices) is not None
+        else:
+            is_answer = bool(_NAME.fullmatch(text) if self.kind is Kind.TEXT else read_quantity(text))
+        return (is_answer or text in ("yes", "no", "true", "false")) and not self.accepts(text)
+
     def accepts(self, answer: str) -> bool:
         """Whether what the response marked as its answer is right."""
         if answer == self.gold:
             return True
-        kind = Kind.CHOICE if self.choices else _kind(self.gold)
+        kind = self.kind
         if answer.isalnum() or (kind is Kind.NUMBER and read_quantity(answer)):
             return self._equals(answer, kind)
         if kind is Kind.NUMBER and (restated := _RESTATED.fullmatch(answer)):  # As in "3/4, or 0.75".
@@ -74,7 +94,9 @@ class Comparison:
         """Whether a reply that marks no answer ends in the right one, or is just that."""
         if statement := stated(reply):
             return self.accepts(statement)
-        kind = Kind.CHOICE if self.choices else _kind(self.gold)
+        kind = self.kind
+        if kind is Kind.NUMBER and breaks_off(reply):
+            return False
         if kind is Kind.NUMBER and not (read_quantity(reply) or _is_formula(reply)):
             number = last_number(reply, self.question)
             return number is not None and self._equals(number, kind)
@@ -85,7 +107,13 @@ class Comparison:
         *earlier, last = sentences(reply) or [""]
         # The last line of a list of options is no conclusion.
         concludes = bool(earlier) and " " in last and not LETTER.fullmatch(last.split()[0].rstrip(".:"))
-        return concludes and kind is not Kind.NUMBER and not HEDGE.search(last) and self._concludes(bare(last), kind)
+        if not concludes or kind is Kind.NUMBER or HEDGE.search(last) or not self._concludes(bare(last), kind):
+            return False
+        # After "The capital is Lyon", a closing "The largest city is Paris" is a remark.
+        opening = bare(earlier[0])
+        if kind is not Kind.TEXT or _INFERENCE.match(last) or opening.endswith("!"):
+            return True
+        return not any(map(self.is_rival, named_in(opening)[:1] or [opening]))
 
     def _concludes(self, sentence: str, kind: Kind) -> bool:
         if kind is Kind.CHOICE or formulas(sentence):
@@ -119,11 +147,15 @@ class Comparison:
             return self._equals_number(answer, gold)
         if kind is Kind.FORMULA:
             return self._equals_formula(answer, gold)
-        return spelling(answer) == spelling(gold) or (kind is Kind.LIST and self._equals_list(answer, gold))
+        if same_spelling(answer, gold):
+            return True
+        if kind is Kind.LIST:
+            return self._equals_list(answer, gold)
+        return same_spelling(without_gloss(answer, self.question), gold)
 
     def _equals_number(self, answer: str, gold: str) -> bool:
         if not (given := read_quantity(answer)):
-            if len(_parts(answer)) > 1 or is_doubtful(answer):
+            if len(_parts(answer)) > 1 or is_doubtful(answer) or _is_unsolved(answer, self.question):
                 return False
             answer = _result(answer)
             given = read_quantity(answer)
@@ -145,6 +177,8 @@ class Comparison:
             if given := read_quantity(named[2] if named else answer):
                 return same_quantity(given, value, self.question) and (not named or named[1] == assigned[1])
         if len(_parts(answer)) > 1 and "\\pm" not in gold:
+            return False
+        if answer.count("{") > answer.count("}") + 1:  # The parser would spend its whole budget on a flood of them.
             return False
         is_symbol = answer == "infinity" or (len(answer) <= 3 and answer.isalnum())
         return (is_symbol or _is_formula(answer) or bool(read_quantity(answer))) and self.same_formula(answer, gold)
@@ -203,6 +237,16 @@ def _result(calculation: str) -> str:
     """The 7 of "3 + 4 = 7" or of "x = 7". The exact side of an approximation, where it has one."""
     exact, _, approximate = calculation.partition("\\approx")
     return bare(_EQUALS.split(exact if re.search(r"\d|\\", exact) or not approximate else approximate)[-1])
+
+
+def _is_unsolved(equation: str, question: str) -> bool:
+    """As "2x = 4" is, unless the question asks for 2x."""
+    left, *right = _EQUALS.split(equation.replace(" ", ""))
+    if len(right) != 1 or left.startswith(("\\lim", "\\int", "\\sum", "\\prod")) or left in question.replace(" ", ""):
+        return False
+    expression = _NO_UNKNOWN.sub("", left)
+    unknowns = set(re.findall("[a-z]", expression)) - set(right[0])
+    return len(unknowns) == 1 and re.search(r"[\d|]", expression) is not None
 
 
 def _both_signs(answer: str) -> list[str]:

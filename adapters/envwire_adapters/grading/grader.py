@@ -13,6 +13,7 @@ from envwire_adapters.grading.choices import LETTERS, picked
 from envwire_adapters.grading.comparison import Comparison
 from envwire_adapters.grading.extraction import after_open_tag, last_marked, without_reasoning
 from envwire_adapters.grading.notation import tidy
+from envwire_adapters.grading.phrasing import corrected_to
 from envwire_adapters.grading.quantities import read_quantity
 
 _READ_CHARACTERS = 4000
@@ -66,7 +67,7 @@ def grade(
     text = tidy(written) or written.strip()
     if not text:
         return _WRONG
-    case = (text, marked is not None, golds, choices, question)
+    case = (text, marked is not None, corrected_to(reply), golds, choices, question)
     try:
         return _RIGHT if _is_correct(*case, _no_formulas) else _WRONG
     except _NeedsAlgebra:
@@ -89,16 +90,17 @@ def _no_formulas(answer: str, gold: str) -> bool:
 def _is_correct(
     text: str,
     is_marked: bool,
+    correction: str | None,
     golds: Sequence[str],
     choices: Sequence[str],
     question: str,
     same_formula: Callable[[str, str], bool],
 ) -> bool:
-    for gold in golds:
-        comparison = Comparison(gold, choices, question, same_formula)
-        if comparison.accepts(text) if is_marked else comparison.accepts_unmarked(text):
-            return True
-    return False
+    comparisons = [Comparison(gold, choices, question, same_formula) for gold in golds]
+    if correction and all(comparison.is_rival(correction) for comparison in comparisons):
+        return False
+    accepts = Comparison.accepts if is_marked else Comparison.accepts_unmarked
+    return any(accepts(comparison, text) for comparison in comparisons)
 
 
 def _tidy_golds(gold: str | Sequence[str], choices: Sequence[str]) -> list[str]:

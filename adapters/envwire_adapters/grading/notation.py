@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from envwire_adapters.grading.dates import moment
+
 _PLAIN = re.compile(r"[A-Za-z0-9]+|-?[0-9][0-9,.]*[0-9]")
 
 # NFKC alone would make "22" of two squared, and "11/2" of one and a half.
 _SUPERSCRIPTS = re.compile("[\u2070\u00b9\u00b2\u00b3\u2074-\u207b\u207f]+")
 _VULGAR_FRACTION = re.compile("(?<=[0-9])(?=[\u00bc-\u00be\u2150-\u215e])")
-_CLOSING_EMOJI = re.compile(r"(?<=[\w.!*$] )[\u2705\u2714\u2728\ufe0f\U0001f300-\U0001faff]{1,4}\s*$")
+_CLOSING_EMOJI = re.compile(r"(?<=[\w.!*$] )[\u2705\u2714\u2728\ufe0f\U0001f1e6-\U0001faff]{1,4}\s*$")
 _SIGNS = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
     | dict.fromkeys("\u2018\u2019", "'")
@@ -26,6 +28,7 @@ _REWRITES = [
     for pattern, replacement in [
         (r"<<[^<>=]*=[^<>]*>>", ""),  # GSM8K's calculator notes.
         (END_OF_TURN, ""),
+        (r"</?(?:b|strong|em)>|\A\s*#{1,3} ", ""),
         (r"\\boxed (?!\{)|\bUS(?=\$)", ""),
         (r"_\{(\w)\}", r"_\1"),
         (r"(?<![\w)}])\*\*+(?=\S)|(?<=\S)\*\*+(?![\w(\\{]|-\d)|`+", ""),  # Emphasis, but no power.
@@ -44,9 +47,10 @@ _FORMULA = re.compile(r"(?<!\\)\$((?:\\.|[^$\\])+)\$(?!\d)", re.DOTALL)
 _ENCLOSED = re.compile(r"""([*_"']|__)((?:(?!\1).)+)\1""")
 _LOOSE_SPACE = re.compile(r"(?<![^\W\d]) (?!\d)|(?<!\d) (?![^\W\d])")
 _INITIAL = re.compile(r"(?<=\b[a-z])\. ?(?=[a-z]\b)")
+_SYMBOL = re.compile(r"(?:[\d.]+ ?)?(?!NO|No|OK|Ok|AM|PM)(?=[a-z]?[A-Z])[A-Za-z]{2}")
 _PAUSE = re.compile(r"(?:, |(?<=[a-z])\. )(?=[^\W\d])|(?<=[a-z]{2})-(?=[a-z]{2})")
 _SUBSCRIPT = re.compile(r"(?<=[a-z])_(?=\d)")
-_ARTICLE = re.compile(r"^(?:the|an?) (?=\w)")
+_ARTICLE = re.compile(r"^(?:the|an?) (?=\w)(?!(?:major|minor|flat|sharp|positive|negative)\b)")
 _SYNONYMS = {"true": "yes", "false": "no"}
 
 
@@ -85,9 +89,18 @@ def without_dollars(text: str) -> str:
     return _FORMULA.sub(r"\1", text).replace("\\$", "$") if "$" in text else text
 
 
+def same_spelling(one: str, other: str) -> bool:
+    """Letter case counts only where it makes another symbol, as of "Co" and "CO", or of "5 mW" and "5 MW"."""
+    if _SYMBOL.fullmatch(one) and _SYMBOL.fullmatch(other):
+        return one.replace(" ", "") == other.replace(" ", "")
+    return spelling(one) == spelling(other)
+
+
 def spelling(text: str) -> str:
     """What two ways to write the same name or phrase have in common."""
-    words = " ".join(without_dollars(text).casefold().split())
+    words = " ".join(without_dollars(text).casefold().split()).replace(" & ", " and ")
+    if any(map(str.isdigit, words[:1] + words[-3:])) and (date := moment(words)):
+        return date
     if words.endswith("!") and words[-3:-1].isalpha():  # Not a factorial.
         words = words[:-1]
     if not words.isalnum():

@@ -5,13 +5,24 @@ from __future__ import annotations
 import re
 
 from envwire_adapters.grading.notation import formulas, without_dollars
-from envwire_adapters.grading.phrasing import DENIAL, DISBELIEF, HEDGE, RETRACTION, sentences
-from envwire_adapters.grading.quantities import ARITHMETIC, NUMBER, as_quantity, in_symbols, read_quantity
+from envwire_adapters.grading.phrasing import DENIAL, DISBELIEF, GIVING_UP, HEDGE, RETRACTION, sentences
+from envwire_adapters.grading.quantities import (
+    ALTERATION,
+    ARITHMETIC,
+    NUMBER,
+    SPELT_NUMBER,
+    as_quantity,
+    in_digits,
+    in_symbols,
+    read_quantity,
+)
 
 _DIGIT = re.compile(r"\d")
 _EXPONENT_OF_UNIT = re.compile(r"\b([cmk]?m|ft|in|units?)\^\{?([23])\}?")
-_STEP_LABEL = re.compile(r"\bStep \d+(?=[:.])")
-_ASIDE = re.compile(r"(?<=[a-z\d]) \([^()]*[a-z]{3}[^()]*\)(?=[.!]?$)")
+_NO_ANSWER = re.compile(r"\bStep \d+(?=[:.])|\b[Cc]onfidence\W+\d[\d.]*|(?<=\w) ?\[\d\]")
+_ASIDE = re.compile(
+    r"(?<=[a-z\d])(?: \([^()]*[a-z]{3}[^()]*\)(?=[.!]?$)|,? (?:because|since) (?:(?!\bso\b)[^=,]){1,80}$)"
+)
 _ARROW_OR_DASH = re.compile(r"[-=]>|\\approx|(?<=[A-Za-z]{3}) - ")
 _CIRCUMSTANCE = re.compile(r"\b(?:in|for|after|over|during|per|every|of|to [a-z]+) (?:the (?:last |first )?)?\Z")
 _CLAUSE_START = re.compile(r"(?<![<>!])=|[;:] |\b(?:(?<!anything )but|so|thus|therefore)\b", re.IGNORECASE)
@@ -21,15 +32,19 @@ _TIED_BEFORE = re.compile(
     re.ASCII,  # Chinese leaves no space between a word and a number.
 )
 _TIED_AFTER = re.compile(r"[:,.]\d|!\W*\w|\ ?[+*^<>=\\÷]|\ ?[-/]\ ?[\d(]|\ to\ \$?\d|[}\]]")
-_BOUND = re.compile(r"\b(?:over|under|above|below|up to|between \S+ and) \Z", re.IGNORECASE)
+_BOUND = re.compile(
+    rf"\b(?:over|under|above|below|exceeds?|up to|between \S+ and|triple|quarter of|{SPELT_NUMBER.pattern} to) \Z",
+    re.IGNORECASE,
+)
+_BOUND_IF_BARE = re.compile(r"(?:^|\b(?:is|was) )(?:before|after|within|since) \Z", re.IGNORECASE)
 _UNIT_END = re.compile(r"(?<=.) |[\n,;:.!?()&\"']")
 
 
 def last_number(reply: str, question: str = "") -> str | None:
     """The last number or formula of a tidy reply, with its unit, unless the reply hedges or denies it."""
-    reply = _STEP_LABEL.sub("Step", _spell_exponents(reply))
+    reply = _NO_ANSWER.sub("", _for_reading(reply))
     sentence = next(filter(_DIGIT.search, reversed(sentences(reply))), None)
-    if sentence is None:
+    if sentence is None or sentence.endswith("?") or GIVING_UP.search(reply, reply.rfind(sentence)):
         return None
     if _DIGIT.search(main := _ASIDE.sub("", sentence)) and not HEDGE.search(sentence, len(main) - 1):
         sentence = main
@@ -48,7 +63,7 @@ def last_number(reply: str, question: str = "") -> str | None:
 
 def only_number(answer: str, question: str) -> str | None:
     """The one number in a tidy answer, leaving aside any that only repeat the question."""
-    answer = without_dollars(_spell_exponents(answer))
+    answer = without_dollars(_for_reading(answer))
     numbers = list({as_quantity(number): number for number in NUMBER.finditer(answer)}.values())
     if len(numbers) > 1 and not HEDGE.search(answer):
         numbers = _new_numbers(numbers, question)
@@ -65,8 +80,10 @@ def _new_numbers(numbers: list[re.Match[str]], question: str) -> list[re.Match[s
     return [number for number in numbers if not (value := as_quantity(number)) or value[:2] not in repeated]
 
 
-def _spell_exponents(text: str) -> str:
-    """Or the 2 of "cm^2" would be the last number."""
+def _for_reading(text: str) -> str:
+    """With digits for numbers, and none for a unit's exponent, or the 2 of "cm^2" would be the last number."""
+    if not _DIGIT.search(text):
+        return in_digits(text)
     return _EXPONENT_OF_UNIT.sub(lambda unit: f"{'square' if unit[2] == '2' else 'cubic'} {unit[1]}", text)
 
 
@@ -76,6 +93,8 @@ def _standing_alone(text: str, number: re.Match[str]) -> str | None:
         return None
     neighbours = " ".join([*before.split()[-2:], *after.split()[:1]])
     if ARITHMETIC.search(neighbours) or _BOUND.search(before) or after.startswith(" and a "):
+        return None
+    if ALTERATION.match(text, number.end()) or (_BOUND_IF_BARE.search(before) and not _unit(after)):
         return None
     if _is_withheld(text, number):
         return None
@@ -91,8 +110,10 @@ def _is_withheld(text: str, found: re.Match[str]) -> bool:
         return True
     if HEDGE.match(after.lstrip(" ,(")):
         return True
-    if not HEDGE.search(" ".join(words_before)) or not (rivals := list(NUMBER.finditer(before))):
+    if not HEDGE.search(" ".join(words_before)):
         return False
+    if not (rivals := list(NUMBER.finditer(before))):
+        return bool(SPELT_NUMBER.search(" ".join(words_before)))
     # "120 minutes, or 2 hours" says one thing twice.
     units = {_unit(before[rivals[-1].end() :]), _unit(after)}
     return not (before.endswith(", or ") and len(units) == 2 and all(units))

@@ -22,16 +22,19 @@ _SCALES = {
     "crore": Decimal(10**7),
     "billion": Decimal(10**9),
     "trillion": Decimal(10**12),
+    "quadrillion": Decimal(10**15),
+    "mn": Decimal(10**6),
+    "bn": Decimal(10**9),
 }
-_SHORT_SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
+_SHORT_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
 """Only sums of money are written with these: "5k" alone may be algebra, and "5m" a length."""
 _UNITS = {
     spelling: names.split()[0]
     for line in [
-        "$ usd dollar, € eur euro, £ gbp pound lb, ¥ jpy yen, ₹ inr rupee, ¢ cent",
+        "$ usd dollar, € eur euro, £ gbp, ¥ jpy yen, ₹ inr rupee, ¢ cent",
         "mm millimeter millimetre, cm centimeter centimetre, m meter metre, km kilometer kilometre",
         "in inch inches, ft foot feet, yd yard, mi mile, ml milliliter millilitre, l liter litre",
-        "mg milligram, g gram, kg kilogram, oz ounce, mol mole",
+        "mg milligram, g gram, kg kilogram, oz ounce, lb, pound, mol mole",
         "ms millisecond, s sec second, min minute, h hr hour, day, week, month, yr year",
         "° deg degree, km/h kph, mi/h mph, hz hertz, °c celsius °celsius, °f fahrenheit °fahrenheit, K kelvin",
         "j joule, kj kilojoule, w watt, kw kilowatt, v volt, A amp ampere, Ω ohm, N newton, Pa pascal",
@@ -43,6 +46,7 @@ _UNIT_PHRASES = [
     (re.compile(r"\b(?:square|sq\.?) ([a-z]+)"), r"\1^2"),
     (re.compile(r"\bcubic ([a-z]+)"), r"\1^3"),
     (re.compile(r"(?:(?<=miles)|(?<=meters)|(?<=metres)|(?<=feet)|(?<=km)) per (?=hour|second)"), "/"),
+    (re.compile(r"\A \(([a-z]+)\)"), r" \1"),
     (re.compile(r"\bdegrees? (?=[CF]\b|[Cc]elsius|[Ff]ahrenheit)"), "°"),
 ]
 _NUMBER_WORDS = {
@@ -80,11 +84,26 @@ _WORD = re.compile(r"[$€£¥₹¢]|(?:°|[^\W\d_]|/)+(?:\^\{?[23]\}?)?")
 _UNIT_FACTOR = re.compile(r"[^/^\d]+")
 ARITHMETIC = re.compile(
     r"\b(?:squared|cubed|factorial|root|sqrt|power|pi|plus|minus|negative|divided|multiplied|twice|double"
-    r"|half|halves|thirds?|fourths?|fifths?|tenths?|hundredths?|log|ln|sin|cos|tan|than|least|most|between"
-    rf"|{'|'.join(_SCALES)})s?\b|[πΠ]",
+    r"|half|halves|third|(?:four|fif|ten|hundred)th|(?:six|seven|eigh|nin|twelf|thousand)ths|reciprocal|multiple"
+    rf"|divisible|mod|modulo|log|ln|sin|cos|tan|than|least|most|between|{'|'.join(_SCALES)})s?\b|[πΠ]",
     re.IGNORECASE,
 )
 """Words beside which a number does not stand for itself."""
+_SPELT = "|".join(_NUMBER_WORDS)
+SPELT_NUMBER = re.compile(rf"\b(?:{_SPELT})\b", re.IGNORECASE)
+ALTERATION = re.compile(
+    rf"""
+    (?<=(?:1[4-9]|20)\d0)'?s\b | \ ?B\.?C(?:\.?E)?\b
+    | (?:\ ?(?!(?:in|on|at|by|of|for|from|with|after|over|per|every|each)\b)[°A-Za-z]+\b)?\ (?:
+        below\ zero | onwards? | at\ (?:most|least) | \(in\ (?:{"|".join(_SCALES)})s\)
+      | (?:grand|mil|and\ (?:up|above|below|over|under|more|later|earlier))\b(?![\ -]\w)
+      | (?:(?:and|to|point|remainder|out\ of)\ )?(?:{_SPELT})\b(?!-)
+      | (?:times|over)\ [b-z]\b
+    )
+    """,
+    re.VERBOSE,
+)
+"""What makes a decade, a bound or another value of the number before it."""
 
 
 class Quantity(NamedTuple):
@@ -106,13 +125,13 @@ def read_quantity(text: str) -> Quantity | None:
     number = NUMBER.match(text)
     if number is None:
         return _read_words(text)
+    if ALTERATION.match(text, number.end()):
+        return None
     rest = in_symbols(text[number.end() :])
     if not _UNIT.fullmatch(rest) or is_doubtful(rest) or ARITHMETIC.search(rest):
         return None
     words = _WORD.findall(rest)
     if words and _is_algebra(words[0], touches_number=not rest.startswith(" ")):
-        return None
-    if any(word in _NUMBER_WORDS for word in words[:2]):
         return None
     return as_quantity(number, words[0] if words else "")
 
@@ -145,7 +164,7 @@ def is_measure(text: str, quantity: Quantity) -> bool:
 
 def same_quantity(answer: Quantity, gold: Quantity, question: str) -> bool:
     """Equal in value, and in unit where both have one."""
-    if answer.unit and gold.unit and answer.unit != gold.unit:
+    if answer.unit and gold.unit and {answer.unit, gold.unit} not in ({gold.unit}, {"pound", "£"}, {"pound", "lb"}):
         return False
     if _same_number(answer.scaled(), gold.scaled()):
         return True
@@ -153,7 +172,7 @@ def same_quantity(answer: Quantity, gold: Quantity, question: str) -> bool:
     scale = gold.scale or answer.scale
     if not scale or (answer.scale and gold.scale) or not _same_number(answer, gold):
         return False
-    return gold.scale == "percent" or _asks_in(scale, question)
+    return (gold.scale == "percent" and not _is_known(answer.unit)) or _asks_in(scale, question)
 
 
 def is_rounding(written: Decimal, top: Decimal, bottom: Decimal = _ONE) -> bool:
@@ -186,6 +205,14 @@ def _read_words(text: str) -> Quantity | None:
     values = [_NUMBER_WORDS.get(word, -1) for word in words]
     compound = len(values) == 2 and values[0] >= 20 and 0 < values[1] < 10
     return Quantity(Decimal(sum(values)), scale=scale) if compound or (len(values) == 1 and values[0] >= 0) else None
+
+
+def in_digits(text: str) -> str:
+    """Text with no digits and one number in words, as "It has 8 legs". "One" is too often a pronoun."""
+    spelt = {word.lower() for word in SPELT_NUMBER.findall(text)}
+    if len(spelt) != 1 or spelt == {"one"}:
+        return text
+    return SPELT_NUMBER.sub(str(_NUMBER_WORDS.get(spelt.pop(), "")), text)
 
 
 def in_symbols(unit: str) -> str:
