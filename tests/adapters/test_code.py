@@ -47,7 +47,7 @@ def served(tmp_path_factory):
         envs.humaneval = {{ id = "code/humaneval" }}
         envs.riddle = {{ id = "{riddle}", options = {{ timeout = 1, memory_mb = 128 }} }}
     """
-    with serve(catalogue=catalogue, workers=2, env={"ENVWIRE_KEY": KEY}) as server:
+    with serve(catalogue=catalogue, workers=1, env={"ENVWIRE_KEY": KEY}) as server:
         with envwire.Client(server.address) as client:
             yield server, client, riddle.removeprefix("code/")
 
@@ -65,10 +65,11 @@ def own(tmp_path):
         )
 
 
-def test_every_humaneval_reference_passes(humaneval):
+@pytest.mark.parametrize("stride", [8, pytest.param(1, marks=pytest.mark.integration)])
+def test_humanevals_references_pass(humaneval, stride):
     assert humaneval.spec.num_tasks == 164
-    scores = humaneval.score_many([(task, row["canonical_solution"]) for task, row in enumerate(HUMANEVAL)])
-    assert [(task, score) for task, score in enumerate(scores) if score.total != 1] == []
+    scores = humaneval.score_many([(task, row["canonical_solution"]) for task, row in enumerate(HUMANEVAL)][::stride])
+    assert [(task * stride, score) for task, score in enumerate(scores) if score.total != 1] == []
 
 
 EQUALS_EVERYTHING = """
@@ -252,6 +253,41 @@ STYLES = {
         "f = sorted",
         EMPTIES,
     ),
+    "emptied a line before": ("xs = [2, 1]\ngot = f(xs)\nassert got == sorted(xs)", "f = sorted", EMPTIES),
+    "emptied before the gold is made": (
+        "def check(g):\n    for xs in [[2, 1]]:\n        got = g(xs)\n        want = sorted(xs)\n"
+        "        assert got == want\ncheck(f)",
+        "def f(xs): xs.sort(); return xs",
+        EMPTIES,
+    ),
+    "emptied for a helper": (
+        "def verify(got, xs):\n    for x in xs:\n        assert x in got\nxs = [2, 1]\nverify(f(xs), xs)",
+        "f = sorted",
+        EMPTIES,
+    ),
+    "emptied between calls": (
+        "xs = [2, 1]\nassert len(xs) == 2 and f(xs) == f(xs) == sorted(xs)",
+        "f = sorted",
+        EMPTIES,
+    ),
+    "rewritten to fit": (
+        "xs = [1, 2]\ni = f(xs)\nassert xs[i] == max(xs)",
+        "f = lambda xs: 1",
+        "def f(xs): xs.reverse(); return 0",
+    ),
+    "in place, with a length": (
+        "xs = [1, 1, 2]\nk = f(xs)\nhead = xs[:k]\nassert head == [1, 2]",
+        "def f(xs): del xs[0]; return 2",
+        "f = lambda xs: 2",
+    ),
+    "in place, by index": (
+        "xs, want = [1, 1, 2], [1, 2]\nk = f(xs)\nfor i in range(k):\n    assert xs[i] == want[i]",
+        "def f(xs): del xs[0]; return 2",
+        "f = lambda xs: 2",
+    ),
+    "in place, in a pair": ("xs = [1, 2]\nassert (f(xs), xs) == (2, [1])", "f = list.pop", "f = max"),
+    "in place, refilled": ("xs = [1]\na = f(xs)\nxs += [5]\nassert (a, f(xs)) == (1, 5)", "f = list.pop", "f = min"),
+    "left alone": ("xs = [2, 1]\ngot = f(xs)\nassert xs == [2, 1]", "f = sorted", "f = list.sort"),
     "sliced": ("assert f(5)[:2] == [0, 1]", "f = lambda n: [*range(n)]", "f = lambda n: iter(range(n))"),
     "sliced range": ("assert list(f(5)[1::2]) == [1, 3]", "f = range", "f = lambda n: range(1, n)"),
     "setup": (

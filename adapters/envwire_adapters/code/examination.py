@@ -36,6 +36,7 @@ def examine(response: str, problem: Problem, sandbox: Sandbox) -> Verdict:
         problem.stub + _seeding(problem.stub + code, seed="solution"),
         readings(code, problem.stub, suite.names),
         suite.names,
+        suite.checks_arguments,
     )
     return _verdict(sandbox.run_python(_EXAMINER, marshal.dumps(job, _MARSHAL_VERSION).hex()), suite.size)
 

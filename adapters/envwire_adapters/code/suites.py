@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from envwire_adapters.code import arguments
+
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _MAIN_GUARD = "__name__ == '__main__'"
 _MODULE_HOOKS = (
@@ -31,6 +33,7 @@ class Suite:
     names: tuple[str, ...]
     """What they use of the solution."""
     size: int
+    checks_arguments: bool
 
 
 def parse(code: str) -> ast.Module:
@@ -62,36 +65,8 @@ def read_suite(tests: str, stub: str, reference: str, names: Sequence[str]) -> S
     size = _number_tests(module, names[0])
     if not size:
         raise BadProblem("there are no tests; write `assert` statements, `def check(candidate)` or `def test_...()`")
-    _ChangeMarker().visit(module)
-    return Suite(ast.unparse(ast.fix_missing_locations(module)), prelude, names, size)
-
-
-class _ChangeMarker(ast.NodeTransformer):
-    """Makes changes to arguments wait while an assertion runs. Or emptying `xs` would pass `f(xs) == sorted(xs)`."""
-
-    def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
-        """`f(xs) is None and xs == [1, 2]` is two assertions, and the second must see the change."""
-        parts = node.test.values if isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And) else None
-        return [_inside("__changes__(wait=True)", ast.Assert(part, node.msg)) for part in parts or [node.test]]
-
-    def visit_Expr(self, node: ast.Expr) -> ast.stmt:
-        match node.value:
-            case ast.Call(func=ast.Attribute(attr=method)) if method.startswith("assert"):
-                return _inside("__changes__(wait=True)", node)
-        return node
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
-        """A helper that an assertion calls may look for a change in its next statement."""
-        is_generator = any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
-        has_steps = len(node.body) > 1
-        self.generic_visit(node)
-        if has_steps and not is_generator:
-            node.body = [_inside("__changes__(wait=False)", *node.body)]
-        return node
-
-
-def _inside(manager: str, *body: ast.stmt) -> ast.With:
-    return ast.With([ast.withitem(ast.parse(manager, mode="eval").body)], list(body))
+    source = ast.unparse(ast.fix_missing_locations(module))
+    return Suite(source, prelude, names, size, arguments.are_checked(module, names))
 
 
 def _guess_names(needed: set[str], reference: str) -> list[str]:
@@ -124,7 +99,8 @@ def _number_tests(module: ast.Module, entry_point: str) -> int:
     for body in (module.body, check.body if check else []):
         for position, node in enumerate(body):
             if not isinstance(node, _DEFINITIONS) and (_asserts(node) or _used(node) & asserting or node in calls):
-                body[position] = _inside(f"__test__({size})", node)
+                marker = ast.Call(ast.Name("__test__"), [ast.Constant(size)], [])
+                body[position] = ast.With([ast.withitem(marker)], [node])
                 size += 1
     return size
 

@@ -23,8 +23,8 @@ _LONGEST_COMPLAINT = 300
 
 def main() -> None:
     channel = _start_solution()
-    tests, test_prelude, prelude, readings, names = marshal.loads(bytes.fromhex(sys.stdin.read()))
-    namespace: dict[str, Any] = {"__name__": "tests", "__test__": _Test, "__changes__": _Changes, "__run__": _run}
+    tests, test_prelude, prelude, readings, names, _Changes.are_shown = marshal.loads(bytes.fromhex(sys.stdin.read()))
+    namespace: dict[str, Any] = {"__name__": "tests", "__test__": _Test, "__run__": _run}
     exec(compile(test_prelude, "prelude", "exec", dont_inherit=True), namespace)
     compiled = compile(tests, "tests", "exec", dont_inherit=True)
     sys.stdout = sys.stderr  # What the tests print is no event.
@@ -66,28 +66,33 @@ class _Test:
 
 
 class _Changes:
-    """Surrounds code in which the solution's changes to arguments wait for the end, or else do not wait."""
+    """What the solution does to its arguments. Unless the tests check those, only the solution sees it."""
 
-    waiting: list[tuple[Any, Any]] | None = None
-
-    def __init__(self, wait: bool) -> None:
-        self._own: list[tuple[Any, Any]] | None = [] if wait else None
-
-    def __enter__(self) -> None:
-        self._outer, _Changes.waiting = _Changes.waiting, self._own
-
-    def __exit__(self, *_: object) -> None:
-        _Changes.waiting = self._outer
-        for change in self._own or ():
-            _update(*change)
+    are_shown = False
+    _unseen: dict[int, tuple[Any, str, Any]] = {}  # noqa: RUF012
+    """By id: an argument, its encoding when the solution got it, and what the solution made of it."""
 
     @classmethod
-    def apply_to(cls, arguments: list[Any]) -> None:
-        """An argument that the solution gets again must show what the solution did to it before."""
-        for originals, copies in cls.waiting or ():
-            for original, copy in zip(originals, copies, strict=True):
-                if any(original is argument for argument in arguments):
-                    _update([original], [copy])
+    def note(cls, channel: Channel, original: Any, copy: Any) -> None:
+        if not isinstance(original, list | dict | set):
+            return
+        if not cls.are_shown:
+            cls._unseen[id(original)] = original, channel.encode(original), copy
+        elif isinstance(original, list) and original != copy:
+            original[:] = copy
+        elif isinstance(original, dict | set) and original != copy:
+            original.clear()
+            original.update(copy)
+
+    @classmethod
+    def as_left(cls, channel: Channel, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, Any]:
+        """Each argument as the solution left it, unless the tests have changed it since."""
+
+        def left(argument: Any) -> Any:
+            _, encoded, copy = cls._unseen.get(id(argument), (None, None, None))
+            return copy if encoded and encoded == channel.encode(argument) else argument
+
+        return tuple(map(left, arguments)), {name: left(argument) for name, argument in keywords.items()}
 
 
 class _Unsendable(Exception):
@@ -105,7 +110,6 @@ class _Remote:
         self._is_class = self._is_instance = False
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        _Changes.apply_to([*arguments, *keywords.values()])
         result = self._ask("call", arguments, keywords)
         if self._is_class and isinstance(result, _Remote):
             result._is_instance = True
@@ -136,7 +140,8 @@ class _Remote:
 
     def _ask(self, operation: str, *operands: Any) -> Any:
         try:
-            raised, result, changed = _exchange(self._channel, (operation, self, *operands))
+            sent = _Changes.as_left(self._channel, *operands) if operation == "call" else operands
+            raised, result, changed = _exchange(self._channel, (operation, self, *sent))
         except _Unsendable as error:
             if operation == "call" and isinstance(self, _EntryPoint):
                 _end("unsendable", str(error))
@@ -148,11 +153,8 @@ class _Remote:
             raise _rebuilt(raised, may_stop=operation == "next")
         if changed and operation == "call":
             (arguments, keywords), (_, new_arguments, new_keywords) = operands, changed
-            change = [*arguments, *keywords.values()], [*new_arguments, *new_keywords.values()]
-            if _Changes.waiting is None:
-                _update(*change)
-            else:
-                _Changes.waiting.append(change)
+            for pair in zip([*arguments, *keywords.values()], [*new_arguments, *new_keywords.values()], strict=True):
+                _Changes.note(self._channel, *pair)
         return result
 
 
@@ -226,16 +228,6 @@ def _rebuilt(name: str, may_stop: bool) -> Exception:
     error: Exception = kind.__new__(kind)
     error.is_solutions = True  # type: ignore[attr-defined]
     return error
-
-
-def _update(originals: Any, copies: Any) -> None:
-    """Repeat on the tests' own arguments what the solution did to its copies."""
-    for original, copy in zip(originals, copies, strict=True):
-        if isinstance(original, list) and original != copy:
-            original[:] = copy
-        elif isinstance(original, dict | set) and original != copy:
-            original.clear()
-            original.update(copy)
 
 
 def _cause(error: BaseException) -> str:
