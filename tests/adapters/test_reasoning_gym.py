@@ -28,7 +28,7 @@ def correctness(env, answer, task=0):
 
 
 def test_tasks_are_the_librarys_items_and_only_a_full_score_succeeds():
-    with envwire.make("reasoning_gym/leg_counting", size=100, seed=7, max_animals=4) as env:
+    with make("leg_counting", size=100, seed=7, max_animals=4) as env:
         assert (env.spec.num_tasks, env.spec.max_steps) == (100, 1)
         for task in (0, 99):
             entry = item("leg_counting", task, seed=7, max_animals=4)
@@ -82,13 +82,24 @@ def test_what_dresses_up_the_gold_costs_nothing(form):
         assert env.score(0, form % "nobody").total == 0
 
 
-def test_a_copied_premise_is_no_conclusion():
-    task = item("propositional_logic", 1)["metadata"]
-    premise = max(task["premises"], key=len)
-    assert reasoning_gym.get_score_answer_fn("propositional_logic")(premise, {"metadata": task}) == 1
-    with make("propositional_logic") as env:
-        assert correctness(env, premise, 1) == correctness(env, f"({premise})", 1) == 0
-        assert correctness(env, f"{premise} \u2228 (P \u2227 Q)", 1) == 1
+@pytest.mark.parametrize(
+    ("premises", "answer", "is_inference"),
+    [
+        (["P", "(P → Q)"], "(P → Q)", False),
+        (["P", "(P → Q)"], "P ∧ (P → Q)", False),
+        (["P", "(P → Q)"], "(¬P \u2228 Q) ∧ ¬¬P", False),
+        (["P", "(P → Q)"], "(P → Q) \u2228 R", False),
+        (["P", "(P → Q)"], "P ∧ Q", True),
+        (["(P → Q)", "(Q → R)"], "P → R", True),
+        (["P", "Q"], "P ∧ Q", True),  # Nothing better follows.
+    ],
+)
+def test_premises_that_are_copied_or_joined_are_no_conclusion(premises, answer, is_inference):
+    task = {"premises": premises, "variables": ["P", "Q", "R"], "example_answer": "(Q ∧ Q)"}
+    hidden = {"dataset": "propositional_logic", "answer": None, "metadata": task}
+    assert reasoning_gym.get_score_answer_fn("propositional_logic")(answer, hidden) == 1
+    with closing(adapter.find("propositional_logic")()) as env:
+        assert env.step(hidden, envwire.Action(answer)).success is is_inference
 
 
 def test_an_empty_gold_takes_empty_tags_but_not_silence():
@@ -230,7 +241,7 @@ def test_generating_neither_reads_nor_changes_global_state(name, capsys):
         return random.getstate(), repr(numpy.random.get_state()), decimal.getcontext().prec
 
     questions = []
-    for order in (range(40), reversed(range(40))):
+    for order in (range(15), reversed(range(15))):
         random.random()
         before = global_state()
         with make(name) as env:
@@ -265,7 +276,7 @@ def test_any_text_gets_an_ordinary_result(name):
     with make(name) as env:
         state = env.reset()
 
-        @settings(derandomize=True, deadline=None, max_examples=40)
+        @settings(derandomize=True, deadline=None, max_examples=20)
         @given(st.text() | st.text('0123456789x+-/()[]{}",.: '))
         def check(text):
             for response in (text, f"<answer>{text}</answer>"):

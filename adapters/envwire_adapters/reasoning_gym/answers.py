@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 
-from envwire_adapters.grading import OverBudget, grade, marked_answer, without_reasoning
-from envwire_adapters.grading.extraction import after_open_tag
+from envwire_adapters.grading import OverBudget, grade, without_reasoning
+from envwire_adapters.grading.extraction import after_open_tag, last_marked
 from envwire_adapters.grading.notation import tidy
 from envwire_adapters.grading.phrasing import stated
 from envwire_adapters.grading.prose import last_number
@@ -20,16 +20,17 @@ _ENDING = 4000
 
 def answer_in(response: str, gold: str | None, strict: bool) -> str | None:
     """The last marked answer; else, unless `strict`, the last number or the reply, if that is short."""
-    if gold == "" and _EMPTY_TAGS.search(without_reasoning(response)):  # As when `ab` erases its program.
+    reply = without_reasoning(response)
+    if gold == "" and _EMPTY_TAGS.search(reply):  # As when `ab` erases its program.
         return ""
-    answer = marked_answer(response)
+    answer = last_marked(reply)
     if answer is None and not strict:
-        answer = _unmarked_answer(response, gold)
+        answer = _unmarked_answer(reply, gold)
     return gold if answer and gold and _is_dressed_up(answer, gold) else answer
 
 
-def _unmarked_answer(response: str, gold: str | None) -> str | None:
-    reply = _EMPTY_MARK.sub("", after_open_tag(without_reasoning(response))).strip()
+def _unmarked_answer(reply: str, gold: str | None) -> str | None:
+    reply = _EMPTY_MARK.sub("", after_open_tag(reply)).strip()
     if gold and reply != gold and _NUMBER.fullmatch(gold):
         verdict = grade(reply, gold)
         if verdict.timed_out:

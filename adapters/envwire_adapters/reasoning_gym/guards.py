@@ -8,6 +8,7 @@ import operator
 import re
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import product
 from typing import Any
 
 from reasoning_gym.logic.propositional_logic import Expression
@@ -110,10 +111,31 @@ def _is_one_signed_number(answer: str, entry: Entry) -> bool:
     return float(number) == float(entry["answer"])
 
 
-def _is_no_premise(answer: str, entry: Entry) -> bool:
-    """The library's own example is right even where it repeats a premise."""
-    conclusion, task = str(Expression.from_string(answer)), entry["metadata"]
-    return conclusion not in task["premises"] or conclusion == task["example_answer"]
+def _infers_something(answer: str, entry: Entry) -> bool:
+    """Whether it needs a look inside some premise, as `P ∧ Q` does not where both are given."""
+    task = entry["metadata"]
+    names = task["variables"]
+    worlds = [dict(zip(names, values, strict=True), given=True) for values in product([False, True], repeat=len(names))]
+
+    def meaning(formula: Any) -> tuple[bool, ...]:
+        return tuple(formula.evaluate(world) for world in worlds)
+
+    def meanings(texts: list[str]) -> set[tuple[bool, ...]]:
+        return {meaning(Expression.from_string(text)) for text in texts}
+
+    def with_premises_true(formula: Any) -> Any:
+        if not isinstance(formula, Expression):
+            return formula
+        if meaning(formula) in premises:
+            return Expression(None, "given")
+        return Expression(formula.operator, with_premises_true(formula.left), with_premises_true(formula.right))
+
+    premises = {premise for premise in meanings(task["premises"]) if not all(premise)}
+    conclusion = Expression.from_string(answer)
+    # Nothing more follows from bare variables, and the library's own example is right whatever it is.
+    if premises <= meanings(names) or str(conclusion) == task["example_answer"]:
+        return True
+    return not all(meaning(with_premises_true(conclusion)))
 
 
 CONFIRMATIONS: dict[str, Guard] = {
@@ -125,7 +147,7 @@ CONFIRMATIONS: dict[str, Guard] = {
     "gsm_symbolic": _is_one_signed_number,  # Reads the first number, without its sign.
     "letter_jumble": _is_gold,  # Ignores what follows the gold.
     "number_sorting": _has_no_nan,
-    "propositional_logic": _is_no_premise,  # Pays for a premise, copied.
+    "propositional_logic": _infers_something,  # Pays for premises, copied or joined.
     "puzzle24": _makes_target,  # Takes any four numbers, and rounds down.
     "spell_backward": _is_gold,  # Ignores what follows the gold.
     "word_sorting": _is_gold,  # Ignores what follows the gold.
