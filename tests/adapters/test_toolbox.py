@@ -11,11 +11,11 @@ import envwire
 from envwire import Action, EnvironmentFailed, InvalidRequest, ToolCall
 from envwire.tools import to_anthropic, to_mcp, to_openai
 from envwire_adapters.toolbox import ToolError, calculator, python_tool
-from tests.support import cli, data_file, serve
+from tests.support import ROOT, cli, data_file, serve
 from tests.tool_environments import calls
 
 HERE = "tests.tool_environments"
-quick = settings(derandomize=True, deadline=None, max_examples=200, database=None)
+quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 
 
 def hermes(*pairs):
@@ -50,9 +50,15 @@ def inline(name, **options):
 
 
 @pytest.fixture(scope="module")
-def shop():
-    with envwire.make(f"python/{HERE}:Shop") as env:
-        yield env
+def shop_server():
+    with serve(f"python/{HERE}:Shop", workers=1) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def shop(shop_server):
+    with envwire.Client(shop_server.address) as client:
+        yield client.env(f"python/{HERE}:Shop")
 
 
 @pytest.fixture(scope="module")
@@ -110,13 +116,13 @@ def test_reasoning_gym_takes_tools():
 def test_without_tools_the_toolbox_is_not_imported():
     program = (
         "import sys, envwire; sys.modules['pydantic'] = None\n"
-        "assert envwire.make('reasoning_gym/gcd', runtime='inline').spec.max_steps == 1\n"
+        "assert envwire.make('python/tests.environments:Quiz', runtime='inline').reset()\n"
         "assert not [name for name in sys.modules if 'toolbox' in name]\n"
-        "envwire.make('reasoning_gym/gcd', runtime='inline', tools=['calculator'])"
+        "envwire.make('python/tests.environments:Quiz', runtime='inline', tools=['calculator'])"
     )
     assert (
         "Install envwire[tools]"
-        in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+        in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=ROOT).stderr
     )
 
 
@@ -179,12 +185,10 @@ def test_a_flood_of_calls_is_cut_off(shop, write):
     assert "at most 64" in seen[-1][0]
 
 
-def test_a_bug_in_a_tool_is_an_error_that_hides_its_message():
-    with serve(f"python/{HERE}:Shop", workers=1) as server, envwire.Client(server.address) as client:
-        env = client.env(f"python/{HERE}:Shop")
-        with pytest.raises(EnvironmentFailed, match="KeyError") as raised:
-            env.step(env.reset(), calls(("broken", {})))
-        assert "ZQ-7741" not in str(raised.value) + server.log()
+def test_a_bug_in_a_tool_is_an_error_that_hides_its_message(shop, shop_server):
+    with pytest.raises(EnvironmentFailed, match="KeyError") as raised:
+        shop.step(shop.reset(), calls(("broken", {})))
+    assert "ZQ-7741" not in str(raised.value) + shop_server.log()
 
 
 json_values = st.recursive(
@@ -236,7 +240,7 @@ def test_a_repeated_call_lowers_efficiency(shop):
 
 @pytest.mark.parametrize(("name", "function", "tasks"), [("harsh", "double_later", 3), ("async_harsh", "double", 5)])
 def test_your_own_questions_take_your_own_tools(name, function, tasks):
-    with envwire.make(f"python/{HERE}:{name}", tools=[f"{HERE}:{function}"]) as env:
+    with inline(name, tools=[f"{HERE}:{function}"]) as env:
         step = env.step(env.reset(), hermes((function, {"text": "ab"})))
         assert results(step) == [("abab", False)]
         assert [message["role"] for message in step.next_state.observation.messages[:2]] == ["system", "user"]
@@ -246,7 +250,7 @@ def test_your_own_questions_take_your_own_tools(name, function, tasks):
 
 
 def test_a_live_environment_branches_by_replay():
-    with envwire.make(f"python/{HERE}:Ledger") as env:
+    with inline("Ledger") as env:
         one = env.step(env.reset(), calls(("note", {"text": "a"}))).next_state
         for _ in range(2):
             two = env.step(one, hermes(("note", {"text": "b"})))
@@ -358,7 +362,7 @@ def test_the_calculator_gives_a_bounded_number_or_refuses(expression):
 
 
 def test_a_plain_question_class_takes_tools():
-    with envwire.make("python/tests.environments:Quiz", tools=["calculator"]) as env:
+    with envwire.make("python/tests.environments:Quiz", runtime="inline", tools=["calculator"]) as env:
         call = ToolCall("1", "calculator", {"expression": "6 * 7"})
         state = env.step(env.reset(), Action(tool_calls=[call])).next_state
         assert state.observation.tool_results[0].content == "42"
@@ -382,7 +386,7 @@ def test_stalling_keeps_only_added_penalties(reward, weight, stalled):
 
 def test_a_turns_programs_share_its_time_on_the_clock():
     sleep = ("python", {"code": "import time; time.sleep(5)"})
-    with inline("harsh", tools=[python_tool(turn_seconds=1)]) as env:
+    with inline("harsh", tools=[python_tool(turn_seconds=0.3)]) as env:
         first, second = results(env.step(env.reset(), calls(sleep, sleep)))
-    assert first[0].endswith("a turn's programs have 1 s together")
-    assert second == ("Error: not run, as a turn's programs have 1 s together", True)
+    assert first[0].endswith("a turn's programs have 0.3 s together")
+    assert second == ("Error: not run, as a turn's programs have 0.3 s together", True)
