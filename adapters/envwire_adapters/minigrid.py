@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import gymnasium
@@ -41,21 +41,20 @@ class GridWorld(Game):
 
     def show(self, env: Env, observation: Any) -> str:
         """From the library's observation alone, whose cells are indexed by column, then by row from the far end."""
-        cells = observation["image"]
-        size = len(cells)
-        symbols = cells[:, :, 0].T.tobytes().translate(_SYMBOL_BY_CODE).decode()
+        size, cells = len(observation["image"]), observation["image"].transpose(1, 0, 2).tobytes()
+        symbols = cells[::3].translate(_SYMBOL_BY_CODE).decode()
         own = size * (size - 1) + size // 2  # It shows what is carried.
-        carried = "nothing" if symbols[own] == "." else _name(cells[size // 2, -1])
+        carried = "nothing" if symbols[own] == "." else _name(cells[3 * own : 3 * own + 3])
         lines = [
             f"Mission: {observation['mission']}",
             f"You face {_COMPASS[observation['direction']]} and carry {carried}.",
         ]
         if env.render_mode is None:
             symbols = f"{symbols[:own]}^{symbols[own + 1 :]}"
-            lines += [" ".join(symbols[start : start + size]) for start in range(0, size * size, size)]
+            lines.append(_blank_map(size) % tuple(symbols))
             for thing in _THING.finditer(symbols):
-                row, column = divmod(thing.start(), size)
-                lines.append(f"You see {_name(cells[column, row])}: {_place(size - 1 - row, column - size // 2)}.")
+                at = thing.start()
+                lines.append(f"You see {_name(cells[3 * at : 3 * at + 3])}: {_place(at, size)}.")
         return "\n".join(lines)
 
     def solved(self, observation: Any, reward: float, terminated: bool, info: Mapping[str, Any]) -> bool:
@@ -85,14 +84,22 @@ def names() -> list[str]:
     return [spec.id for spec in gymnasium.registry.values() if str(spec.entry_point).startswith("minigrid.")]
 
 
-def _name(cell: Any) -> str:
-    kind, colour, state = cell.tolist()
+@cache
+def _blank_map(size: int) -> str:
+    return "\n".join([" ".join(["%s"] * size)] * size)
+
+
+@cache
+def _name(cell: bytes) -> str:
+    kind, colour, state = cell
     noun = f"{IDX_TO_COLOR[colour]} {IDX_TO_OBJECT[kind]}"
     if IDX_TO_OBJECT[kind] == "door":
         noun = f"{_DOOR_STATES[state]} {noun}"
     return f"an {noun}" if noun.startswith("o") else f"a {noun}"
 
 
-def _place(ahead: int, right: int) -> str:
+@cache
+def _place(at: int, size: int) -> str:
+    ahead, right = size - 1 - at // size, at % size - size // 2
     distances = {"ahead": ahead, "right": right, "left": -right}
     return ", ".join(f"{distance} {way}" for way, distance in distances.items() if distance > 0)

@@ -135,6 +135,6 @@ def names() -> list[str]:
 
 
 def _observation(messages: list[dict[str, str]]) -> str | Observation:
-    text = "\n\n".join(message["content"] for message in messages)
-    is_plain = [message["role"] for message in messages] in ([], ["user"])
-    return text if is_plain else Observation(text, messages=messages)
+    if len(messages) == 1 and messages[0]["role"] == "user":
+        return messages[0]["content"]
+    return Observation("\n\n".join(message["content"] for message in messages), messages=messages) if messages else ""

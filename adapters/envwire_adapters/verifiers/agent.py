@@ -67,7 +67,7 @@ class Agent:
     async def close(self) -> Any:
         if not self.closed:
             self.closed = True
-            await invoke(self._task.finalize, {"trace": self.trace, "runtime": _NoRuntime()})
+            await self._run_hook(self._task.finalize, vf.Task.finalize)
             await self._task.score(self.trace, _NoRuntime())
             self.trace.is_completed = self.trace.ok = True
         return self.trace
@@ -76,9 +76,10 @@ class Agent:
     async def _playing(self, task: Any) -> AsyncIterator[None]:
         if self.trace is not None:
             raise EnvironmentFailed("the environment runs its agent twice, and an episode is one conversation")
-        data, self._task = task.data, task
+        data, self._task, digest = task.data, task, task.hash
+        key = digest if type(task).key is vf.Task.key else task.key
         self.trace = trace = vf.Trace(
-            task=vf.TraceTask(type=type(task).__name__, data=data, key=task.key, hash=task.hash),
+            task=vf.TraceTask(type=type(task).__name__, data=data, key=key, hash=digest),
             state=state_cls(type(task))(),
             agent=vf.AgentInfo(config=self.config, name=self._role, trainable=self.trainable),
         )
@@ -87,10 +88,14 @@ class Agent:
         self._opening = [vf.SystemMessage(content=data.system_prompt)] if data.system_prompt else []
         self._opening += [vf.UserMessage(content=data.prompt)] if isinstance(data.prompt, str) else data.prompt or []
         async with contextlib.aclosing(self._toolsets):
-            await invoke(task.setup, {"trace": trace, "runtime": _NoRuntime()})
+            await self._run_hook(task.setup, vf.Task.setup)
             await self._toolsets.open(task.toolsets(task.config), data)
             trace.tools = [vf.Tool(**vars(tool)) for tool in self._toolsets.tools]
             yield
+
+    async def _run_hook(self, hook: Any, empty: Any) -> None:
+        if getattr(hook, "__func__", None) is not empty:  # `invoke` reads the signature each time, which is slow.
+            await invoke(hook, {"trace": self.trace, "runtime": _NoRuntime()})
 
     def _record(self, message: Any, sampled: bool = False) -> None:
         nodes = self.trace.nodes
