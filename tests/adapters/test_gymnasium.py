@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import envwire
 from envwire import Action, InvalidRequest
 from envwire_adapters.gymnasium import find, names
-from envwire_adapters.gymnasium.randomness import narrow_seed
+from envwire_adapters.seeds import narrow_seed
 from tests.support import serve
 
 ACTIONS = {
@@ -67,26 +67,35 @@ def library_outcomes(library, seed, moves):
 @pytest.fixture(scope="module")
 def client():
     ids = [f"gymnasium/{name}" for name in ACTIONS]
-    with serve(*ids, workers=2) as server, envwire.Client(server.address) as client:
+    with serve(*ids, workers=1) as server, envwire.Client(server.address) as client:
         yield client
 
 
-@pytest.mark.parametrize("name", ACTIONS)
-def test_interleaved_episodes_and_their_branches_equal_the_library(client, name):
+@pytest.mark.parametrize(
+    ("name", "episodes"),
+    [
+        ("FrozenLake-v1", 256),
+        ("Blackjack-v1", 256),
+        ("Taxi-v4", 16),  # A random driver takes all 200 turns.
+        pytest.param("Taxi-v4", 256, marks=pytest.mark.integration),
+    ],
+)
+def test_interleaved_episodes_and_their_branches_equal_the_library(client, name, episodes):
     env, library, words = client.env(f"gymnasium/{name}"), gymnasium.make(name), ACTIONS[name]
     chance = random.Random(0)
-    moves = [[chance.randrange(len(words)) for _ in range(200)] for _ in range(256)]
-    states = [[state] for state in env.reset_many([(0, seed) for seed in range(256)])]
+    seeds = range(episodes)
+    moves = [[chance.randrange(len(words)) for _ in range(200)] for _ in seeds]
+    states = [[state] for state in env.reset_many([(0, seed) for seed in seeds])]
     outcomes = [[] for _ in states]
-    while running := [seed for seed in range(256) if not states[seed][-1].metadata.is_terminal]:
+    while running := [seed for seed in seeds if not states[seed][-1].metadata.is_terminal]:
         chance.shuffle(running)
         calls = [(states[seed][-1], words[moves[seed][len(outcomes[seed])]]) for seed in running]
         for seed, result in zip(running, env.step_many(calls), strict=True):
             states[seed].append(result.next_state)
             outcomes[seed].append(outcome(result))
-    assert outcomes == [library_outcomes(library, seed, moves[seed]) for seed in range(256)]
+    assert outcomes == [library_outcomes(library, seed, moves[seed]) for seed in seeds]
 
-    for seed in range(0, 256, 8):
+    for seed in seeds[::8]:
         depth = chance.randrange(len(outcomes[seed]))
         for move, word in enumerate(words):
             result = env.step(states[seed][depth], word)

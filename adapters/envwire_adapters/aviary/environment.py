@@ -14,6 +14,7 @@ from aviary import core as aviary
 from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep, Tool, ToolCall
 from envwire.conversation import Message
 from envwire_adapters import chat, plugins, schemas
+from envwire_adapters.identities import by_content
 from envwire_adapters.toolbox.turn import settled
 
 _UNREADABLE = "INVALID"  # The name that aviary itself gives to such a call.
@@ -46,6 +47,10 @@ class AviaryEnvironment(LiveEnvironment):
             with contextlib.suppress(TypeError):
                 self.num_tasks = len(self._dataset)
         self._shares_envs = bool(self.num_tasks) and self._new_env(0) is self._new_env(0)
+
+    def identity(self) -> object:
+        kind = self._source.__module__, self._source.__qualname__
+        return [kind, by_content(self._options), self.num_tasks, self._tool_format, self.max_steps]
 
     async def reset(self, task: int, seed: int) -> TimeStep[None]:
         self._env = copy.deepcopy(self._new_env(task)) if self._shares_envs else self._new_env(task)

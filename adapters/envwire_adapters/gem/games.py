@@ -11,6 +11,7 @@ from gem.utils import seeding
 
 from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep
 from envwire_adapters import plugins, word_games
+from envwire_adapters.seeds import wide_seed
 from envwire_adapters.word_games import dealing
 
 _BOXED = re.compile(r"\\boxed\{\[?([^]}]*)")
@@ -41,7 +42,7 @@ class GemGame(LiveEnvironment):
         return self._examples
 
     def reset(self, task: int, seed: int) -> TimeStep[None]:
-        self._game, opening = self._start(task << 64 | seed)
+        self._game, opening = self._start(wide_seed(task, seed))
         return TimeStep(opening)
 
     def step(self, action: Action) -> TimeStep[None]:

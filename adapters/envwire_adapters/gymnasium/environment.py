@@ -26,8 +26,10 @@ from envwire_adapters.gymnasium import registry
 from envwire_adapters.gymnasium.actions import reader_for
 from envwire_adapters.gymnasium.games import game_for
 from envwire_adapters.gymnasium.observations import png
-from envwire_adapters.gymnasium.randomness import narrow_seed, pinned_randomness, wide_seed
+from envwire_adapters.gymnasium.randomness import pinned_randomness
 from envwire_adapters.gymnasium.registry import Env
+from envwire_adapters.identities import by_content
+from envwire_adapters.seeds import narrow_seed, wide_seed
 
 PATIENCE = 100
 """A game without a time limit is truncated after this many unreadable actions in a row."""
@@ -92,8 +94,7 @@ class GymnasiumEnvironment(LiveEnvironment):
         self._opening = f"You are playing {self._spec.name}. {self._game.goal}{limit}\n{self._instructions}"
 
     def identity(self) -> object:
-        options = sorted(self._make_options.items())
-        return repr((self._spec.id, options, self.max_steps, self._unreadable_reward))
+        return repr((self._spec.id, by_content(self._make_options), self.max_steps, self._unreadable_reward))
 
     def example_actions(self) -> Sequence[str]:
         return self._reader.examples

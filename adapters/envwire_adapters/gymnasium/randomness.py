@@ -1,4 +1,4 @@
-"""Seeds for episodes, and for constructors, which Gymnasium gives none."""
+"""Seeds for constructors, which Gymnasium gives none."""
 
 import random
 import threading
@@ -8,21 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-_GOLDEN_RATIO = 0x9E3779B9  # Its multiples stay as far apart as any can in 32 bits.
 _pinning = threading.RLock()
-
-
-def wide_seed(task: int, seed: int) -> int:
-    """A different number for every task and seed. For task 0 it is the seed."""
-    return task << 64 | seed
-
-
-def narrow_seed(task: int, seed: int) -> int:
-    """The same for games that hand it to `numpy.random.seed` or to C: it fits 32 bits if `seed` does.
-
-    Pairs differ as long as the largest task times the largest seed stays under 500 million.
-    """
-    return seed ^ (task * _GOLDEN_RATIO % 2**32)
 
 
 @contextmanager

@@ -159,7 +159,7 @@ class ResourcesServer(LiveEnvironment):
 
 def _read_tasks(path: str) -> list[bytes]:
     try:
-        lines = [line for line in Path(path).read_bytes().splitlines() if line.strip()]
+        lines = [line for line in Path(path).expanduser().read_bytes().splitlines() if line.strip()]
     except (OSError, TypeError) as error:
         raise InvalidRequest(f"the option 'tasks' must name a file of JSON lines: {error}") from None
     for number, line in enumerate(lines):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 from abc import abstractmethod
 from typing import Any
 
 import pydantic_core
+from pydantic.alias_generators import to_snake
 
 from envwire import (
     Action,
@@ -24,15 +26,15 @@ from envwire import (
 from envwire.conversation import Message
 from envwire_adapters import chat
 from envwire_adapters.openenv.actions import ActionFormat, BadAction
+from envwire_adapters.seeds import narrow_seed
 
 Fields = dict[str, Any]
 """An observation as JSON, with its `reward` and `done`."""
 
-_GOLDEN_RATIO = 0x9E3779B9  # Its multiples stay as far apart as any can in 32 bits, which is all that some seeds take.
-_NOT_FOR_THE_POLICY = re.compile(
-    r"reward|done|(.*_)?(answers?|solutions?|secrets?|metadata|info|truth)|(expected|gold|secret)(_.*)?"
-    r"|(episode|session)_id"
-)
+_SECRET = re.compile(r"(.*_)?(answers?|solutions?|secrets?|truth)|(expected|gold|secret)(_.*)?")
+_BOOKKEEPING = re.compile(r"reward|done|(.*_)?(metadata|info)|(episode|session)_id")
+_LONGEST_NAME = 100  # A key may be the policy's text, and `to_snake` is not linear.
+_NESTS = frozenset({dict, list})
 
 
 class BaseOpenEnv(LiveEnvironment):
@@ -72,7 +74,7 @@ class BaseOpenEnv(LiveEnvironment):
 
     def reset_arguments(self, task: int, seed: int) -> dict[str, Any]:
         if self._task_argument is None:
-            return {"seed": seed ^ (task * _GOLDEN_RATIO % 2**32), **self._reset_options}
+            return {"seed": narrow_seed(task, seed), **self._reset_options}
         return {"seed": seed, **self._reset_options, self._task_argument: task}
 
     def opening(self, fields: Fields) -> TimeStep[None]:
@@ -92,8 +94,7 @@ class BaseOpenEnv(LiveEnvironment):
             shown = {name: source[name] for name in self._fields for source in (metadata, fields) if name in source}
         else:
             is_bare = fields.keys() <= {"reward", "done", "metadata"}  # Then its metadata is all that it has to say.
-            source = metadata if is_bare else fields
-            shown = {name: value for name, value in source.items() if not _NOT_FOR_THE_POLICY.fullmatch(name)}
+            shown = _without_secrets(metadata if is_bare else fields, is_outermost=True)
         return pydantic_core.to_json(shown).decode()
 
 
@@ -141,6 +142,24 @@ class AsyncOpenEnv(BaseOpenEnv):
             parts = [_read_content(block) for block in result["content"]]
             return chat.tool_message(call, parts, is_error=bool(result.get("is_error")))
         return chat.tool_message(call, result if isinstance(result, str) else self.text_of(fields))
+
+
+def _without_secrets(value: Any, is_outermost: bool = False) -> Any:
+    if type(value) is dict:
+        return {
+            name: _without_secrets(part) if type(part) in _NESTS else part
+            for name, part in value.items()
+            if _is_shown(name[:_LONGEST_NAME], is_outermost)
+        }
+    is_nested = type(value) is list and not _NESTS.isdisjoint(map(type, value))
+    return list(map(_without_secrets, value)) if is_nested else value
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_shown(name: str, is_outermost: bool) -> bool:
+    """Further in, a name such as `done` belongs to the game."""
+    name = to_snake(name).replace(" ", "_")
+    return not (_SECRET.fullmatch(name) or (is_outermost and _BOOKKEEPING.fullmatch(name)))
 
 
 def _rewards(steps: list[Fields]) -> SignalBundle:

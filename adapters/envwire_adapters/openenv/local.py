@@ -14,6 +14,7 @@ from openenv.core import env_server
 
 from envwire import Action, InvalidRequest, TimeStep, hints
 from envwire_adapters import plugins
+from envwire_adapters.identities import by_content
 from envwire_adapters.openenv.actions import BadAction
 from envwire_adapters.openenv.environment import OPTIONS, AsyncOpenEnv, BaseOpenEnv, Fields
 from envwire_adapters.toolbox.turn import settled
@@ -29,7 +30,8 @@ def create(name: str, options: dict[str, Any]) -> BaseOpenEnv:
 
 class Local(BaseOpenEnv):
     def __init__(self, kind: Any, /, *, action: str | None = None, allow_code: bool = False, **options: Any) -> None:
-        super().__init__(**{name: options.pop(name) for name in OPTIONS & options.keys()})
+        self._own_options = {name: options.pop(name) for name in OPTIONS & options.keys()}
+        super().__init__(**self._own_options)
         self._kind, self._options, self._action_name, self._allows_code = kind, options, action, allow_code
         self._reset_name = "reset_async" if _overrides(kind, "reset_async") else "reset"
         self._env: Any = None
@@ -46,6 +48,10 @@ class Local(BaseOpenEnv):
         named = [*self._reset_options, *filter(None, [self._task_argument])]
         if refused := [name for name in named if not self._reset_takes(name)]:
             raise hints.unknown("argument of reset", refused[0], list(self._reset_parameters())[1:])
+
+    def identity(self) -> object:
+        options = map(by_content, (self._options, self._own_options, self._reset_options))
+        return [self._kind.__module__, self._kind.__qualname__, self._format.schema, *options]
 
     def start(self, task: int, seed: int) -> Any:
         arguments = {name: value for name, value in self.reset_arguments(task, seed).items() if self._reset_takes(name)}

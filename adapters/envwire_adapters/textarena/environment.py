@@ -21,6 +21,7 @@ from envwire import (
 )
 from envwire_adapters import plugins, word_games
 from envwire_adapters.grading import without_reasoning
+from envwire_adapters.seeds import wide_seed
 from envwire_adapters.textarena import faults
 from envwire_adapters.textarena.opponents import MOVE, find_opponent
 from envwire_adapters.word_games import dealing
@@ -90,7 +91,7 @@ class TextArenaGame(LiveEnvironment):
         return list(dict.fromkeys(MOVE.findall(self._opening)))
 
     def reset(self, task: int, seed: int) -> TimeStep[None]:
-        self._game = self._start(self._players, task << 64 | seed)
+        self._game = self._start(self._players, wide_seed(task, seed))
         self._over = self._let_others_move()  # If so, the first step brings the result.
         return TimeStep(self._news())
 

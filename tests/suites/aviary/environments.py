@@ -7,7 +7,7 @@ from aviary.env import EnvsTaskDataset
 class Dice(Environment):
     """Its plain tool draws from the global generator, and keeps its state in a closure."""
 
-    def __init__(self, goal=12):
+    def __init__(self, goal=12, rules=None):
         self.goal = goal
 
     async def reset(self):

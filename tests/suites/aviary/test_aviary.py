@@ -15,7 +15,7 @@ from envwire_adapters import aviary as adapter
 from envwire_adapters.aviary.gsm8k import BoundedCalculator
 from tests.chats import calls, said
 from tests.oracle import Turn, assert_same_as_library
-from tests.suites.aviary.environments import Tables
+from tests.suites.aviary.environments import Dice, Tables
 
 TABLES = "aviary/tests.suites.aviary.environments:Tables"
 
@@ -144,6 +144,15 @@ def test_wrong_arguments_are_a_result_and_a_crash_is_an_error(tables):
 def test_bad_ids_and_options_name_their_fix(id, options, message):
     with pytest.raises(InvalidRequest, match=message):
         envwire.make(id, runtime="inline", **options)
+
+
+def test_a_data_file_counts_by_its_content(tmp_path):
+    def fingerprint(name, content):
+        (tmp_path / name).write_text(content)
+        with envwire.make(f"aviary/{Dice.__module__}:Dice", runtime="inline", rules=str(tmp_path / name)) as env:
+            return env.spec.fingerprint
+
+    assert fingerprint("here.json", "1") == fingerprint("there.json", "1") != fingerprint("here.json", "2")
 
 
 def test_it_lists_the_registered_datasets():

@@ -173,6 +173,22 @@ def test_answers_and_metadata_are_shown_only_when_asked_for():
         assert env.reset(task=2).observation.text.startswith('{"gold":"ZQ-7741","position":2}')
 
 
+def test_secrets_are_left_out_at_any_depth_and_in_any_case():
+    chores = [[{"name": "sweep", "done": True, "correctAnswer": 1, "Expected output": 2}], 3]
+    fields = {"done": False, "reward": None, "Solution": 4, "task": {"chores": chores, "ground_truth": 5}}
+    shown = adapter.find(f"{MODULE}:Walk")().text_of(fields)
+    assert json.loads(shown) == {"task": {"chores": [[{"name": "sweep", "done": True}], 3]}}
+
+
+def test_a_data_file_counts_by_its_content(tmp_path):
+    def fingerprint(name, content):
+        (tmp_path / name).write_text(content)
+        with inline("Walk", reset={"start": str(tmp_path / name)}) as env:
+            return env.spec.fingerprint
+
+    assert fingerprint("here.json", "1") == fingerprint("there.json", "1") != fingerprint("here.json", "2")
+
+
 def test_a_package_is_found_by_its_name_and_listed(tmp_path, monkeypatch):
     (tmp_path / "walk_env/server").mkdir(parents=True)
     source = f"from {MODULE} import Walk\nclass WalkEnvironment(Walk): ..."
