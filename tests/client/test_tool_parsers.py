@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envwire import Action, InvalidRequest, Tool, wire
-from envwire.limits import ACTION_BYTES
 from envwire.tools import FORMATS, parse_tool_calls, to_anthropic, to_mcp, to_openai
+from envwire.tools.parsing import MAX_CHARACTERS
 
 CASES = [json.loads(line) for line in (Path(__file__).parent / "cases/tool_calls.jsonl").read_bytes().splitlines()]
 
@@ -248,7 +248,7 @@ FLOODS = [
 ]
 
 
-@pytest.mark.parametrize("size", [2**17, pytest.param(ACTION_BYTES, marks=pytest.mark.integration)])
+@pytest.mark.parametrize("size", [2**17, pytest.param(MAX_CHARACTERS - 100, marks=pytest.mark.integration)])
 @pytest.mark.parametrize(("start", "unit"), FLOODS)
 def test_a_flood_leaves_the_call_before_it(start, unit, size):
     format = "pythonic" if start.startswith("[f(") or unit == "\n[" else "auto"
@@ -265,11 +265,17 @@ def test_calls_past_the_limit_become_one_error():
 
 
 @each_format
-def test_an_argument_as_large_as_an_action(format):
-    value = "x" * (ACTION_BYTES - 200)
+def test_an_argument_as_large_as_a_reply(format):
+    value = "x" * (MAX_CHARACTERS - 200)
     text = call(format, value=value if format in UNTYPED else f'"{value}"')
     [found] = parse_tool_calls(text, format).tool_calls
     assert found.arguments == {"a": value}
+
+
+def test_a_reply_past_the_limit_is_one_error_and_no_answer():
+    action = parse_tool_calls(call("hermes") + "[" * MAX_CHARACTERS, "auto")
+    assert (action.text, [found.name for found in action.tool_calls]) == ("", [""])
+    assert "may have 1,048,576" in action.tool_calls[0].error
 
 
 def test_exports_keep_every_keyword_and_share_nothing():

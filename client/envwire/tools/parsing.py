@@ -6,11 +6,13 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from envwire.conversation import Action, Tool
+from envwire.conversation import Action, Tool, ToolCall
 from envwire.errors import InvalidRequest
 from envwire.tools.cursor import MARK, REASONING_END, REASONING_MARK
 from envwire.tools.formats import CLOSER, END_OF_TURN, FORMATS, SYNTAXES, Syntax
 from envwire.tools.reply import Reply
+
+MAX_CHARACTERS = 2**20  # More than a model writes. A flood of brackets this long takes about a second.
 
 _RESPELT = {"[THINK]": "<think>", "[/THINK]": "</think>"}
 _UNMARKED_LINE = r"\n(?=[\[{])"
@@ -25,6 +27,9 @@ def parse_tool_calls(text: str, format: str, tools: Iterable[Tool] = ()) -> Acti
     """
     if format not in FORMATS:
         raise InvalidRequest(f"there is no tool-call format {format!r}; use one of {', '.join(FORMATS)}")
+    if len(text) > MAX_CHARACTERS:
+        error = f"the reply has {len(text):,} characters, and may have {MAX_CHARACTERS:,}; none of it was read"
+        return Action("", (ToolCall(f"c{len(text) % 2**32:08x}", error=error),))
     syntax, landmarks = SYNTAXES[format], _landmarks(format)
     reply = Reply(_without_end_of_turn(text), tools)
     _read_unmarked(reply, syntax)
