@@ -1,4 +1,7 @@
-"""A real MCP server: `python mcp_server.py`, or with `http` on a free port of loopback, which it prints."""
+"""A real MCP server: `python mcp_server.py`, or with `http` on a free port of loopback, which it prints.
+
+Over HTTP, it also has a `submit` of its own.
+"""
 
 import os
 import socket
@@ -63,13 +66,12 @@ def die() -> str:
 
 async def has_noted(task, answer, client):
     """A grader."""
-    return (await client.call_tool("note", {"text": "."})).content[0].text.startswith(task["wanted"])
+    return task["wanted"] in (await client.call_tool("note", {"text": "."})).content[0].text
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["submit"]:
-        server.add_tool(note, name="submit")
     if sys.argv[1:] == ["http"]:
+        server.add_tool(add, name="submit")
         listener = socket.create_server(("127.0.0.1", 0))
         print(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", flush=True)
         uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical")).run([listener])

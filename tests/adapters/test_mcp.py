@@ -15,7 +15,7 @@ from tests.adapters.test_toolbox import assert_valid, hermes, results
 from tests.support import ROOT, eventually, is_gone, serve
 from tests.tool_environments import calls
 
-STDIO = f"mcp/{sys.executable} tests/mcp_server.py"
+STDIO = f"mcp/{sys.executable} {ROOT}/tests/mcp_server.py"
 TASKS = [{"prompt": "What is 2 + 3?", "answer": 5}]
 
 
@@ -37,14 +37,22 @@ def url(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def over_stdio():
-    with envwire.make(STDIO, tasks=TASKS) as env:
-        yield env
+    catalogue = f"""
+        envs.notes.id = "{STDIO}"
+        envs.notes.options.tasks = [{{ prompt = "What is 2 + 3?", answer = 5 }}]
+    """
+    with serve(catalogue=catalogue, workers=1) as server, envwire.Client(server.address) as client:
+        yield client.env("notes")
 
 
 @pytest.fixture(scope="module")
 def over_http(url):
-    with envwire.make(f"mcp/{url}", tasks=TASKS, shared=True) as env:
+    with shared(url, tasks=TASKS, tools=["add", "note", "photo"]) as env:
         yield env
+
+
+def shared(url, **options):
+    return envwire.make("mcp/notes", runtime="inline", url=url, shared=True, **options)
 
 
 def whereabouts(env):
@@ -104,7 +112,7 @@ def test_a_servers_fault_is_an_error(over_stdio, name, message):
 
 
 def test_an_http_servers_death_is_an_error(tmp_path):
-    with http_server(tmp_path) as url, envwire.make("mcp/notes", url=f"{url}?key=ZQ-7741", shared=True) as env:
+    with http_server(tmp_path) as url, shared(f"{url}?key=ZQ-7741") as env:
         dying, waiting = env.reset(), env.reset()
         for state in (dying, waiting):
             with pytest.raises(EnvironmentFailed, match="cannot be reached") as raised:
@@ -138,12 +146,16 @@ def test_a_frozen_server_times_out_alone():
         assert results(env.step(other, calls(("add", {"a": 1, "b": 1})))) == [("2", False)]
 
 
-def test_a_grader_asks_the_server_and_closing_leaves_nothing(tmp_path):
-    (tmp_path / "tasks.jsonl").write_text('{"prompt": "Note a.", "wanted": "a"}\n')
-    options = {"tasks": str(tmp_path / "tasks.jsonl"), "grader": "tests.mcp_server:has_noted"}
-    with envwire.make("mcp/notes", runtime="inline", command=[sys.executable, "tests/mcp_server.py"], **options) as env:
-        noted = env.step(env.reset(), calls(("note", {"text": "a"})))
+def test_a_grader_asks_the_server(url, tmp_path):
+    (tmp_path / "tasks.jsonl").write_text('{"prompt": "Note milk.", "wanted": "milk"}\n')
+    with shared(url, tasks=str(tmp_path / "tasks.jsonl"), grader="tests.mcp_server:has_noted") as env:
+        assert env.step(env.reset(), "Done.").success is False
+        noted = env.step(env.reset(), calls(("note", {"text": "milk"})))
         assert env.step(noted.next_state, "Done.").success
+
+
+def test_closing_leaves_nothing():
+    with envwire.make("mcp/notes", runtime="inline", command=[sys.executable, "tests/mcp_server.py"]) as env:
         _, processes, folder, _ = whereabouts(env)
     assert_nothing_is_left(processes, folder)
 
@@ -180,10 +192,10 @@ def test_bad_options_are_refused(id, options, message):
         envwire.make(id, runtime="inline", **options)
 
 
-def test_a_servers_own_submit_is_an_ordinary_tool():
-    with envwire.make(f"{STDIO} submit", runtime="inline", tasks=TASKS, tools=["submit"]) as env:
+def test_a_servers_own_submit_is_an_ordinary_tool(url):
+    with shared(url, tasks=TASKS, tools=["submit"]) as env:
         offered = Episodes(env, 0, 0, named=False).tools
         assert [tool.name for tool in offered] == ["reset", "submit", "envwire_submit", "act"]
-        step = env.step(env.reset(), calls(("submit", {"text": "5"})))
-        assert (results(step), step.done) == ([("5 5", False)], False)
+        step = env.step(env.reset(), calls(("submit", {"a": 2, "b": 3})))
+        assert (results(step), step.done) == ([("5", False)], False)
         assert env.step(step.next_state, calls(("envwire_submit", {"answer": 5}))).success
