@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import hashlib
+import itertools
 import json
 import operator
-import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from pathlib import PurePath
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from envwire import hints
@@ -17,9 +14,8 @@ from envwire.agents.loops import awaitable, run_blocking
 from envwire.conversation import Message
 from envwire.env import AsyncEnv, Env
 from envwire.errors import EnvwireError, InvalidRequest
-from envwire.state import State
-from envwire.training.scoring import with_retries
-from envwire.training.tasks import MESSAGE_KEY, Task
+from envwire.training.openings import openings as open_tasks
+from envwire.training.tasks import MESSAGE_KEY, Task, digest_of, public_name, with_system
 from envwire.training.templates import text_only
 from envwire.training.vocabulary import defuse_usual_controls
 
@@ -29,13 +25,12 @@ if TYPE_CHECKING:
 Opening = tuple[Task, list[Message]]
 
 _FEW_OPENINGS = 16
-_RESETS_AT_ONCE = {"pure": 1024, "none": 1}
-_LIVE_RESETS_AT_ONCE = 16  # Each holds an instance until it is released.
 
 
 def _trl_row(task: Task, prompt: list[Message], index: int) -> dict[str, Any]:
     # TRL gives `rollout_func` the prompt and no other column.
-    return {"prompt": [message | {MESSAGE_KEY: task.reference} for message in prompt], "task": task.reference}
+    reference = task.reference
+    return {"prompt": [message | {MESSAGE_KEY: reference} for message in prompt], "task": reference}
 
 
 def _verl_row(task: Task, prompt: list[Message], index: int) -> dict[str, Any]:
@@ -148,39 +143,25 @@ def _openings(env: Env, numbers: int | Iterable[int] | None, seeds: int, system:
         if numbers > (spec.num_tasks or numbers):
             raise InvalidRequest(f"{spec.name!r} has only {spec.num_tasks} tasks, not {numbers}")
         numbers = range(numbers)
-    name = _public_name(spec.name)
-    tasks = [Task(name, spec.fingerprint, operator.index(number), seed) for number in numbers for seed in range(seeds)]
-    if not tasks:
+    starts = list(itertools.product(map(operator.index, numbers), range(seeds)))
+    if not starts:
         raise InvalidRequest("a data set needs at least one task and one seed")
-    prompts = run_blocking(_prompts(awaitable(env), tasks))
-    return [(task, replace(task, system=system).opening(prompt)) for task, prompt in zip(tasks, prompts, strict=True)]
+    return run_blocking(_reset(awaitable(env), starts, system))
 
 
-def _public_name(name: str) -> str:
-    """Data sets get shared, and an id may hold this machine's folders, or a URL or a command with a secret in it."""
-    adapter, _, rest = name.partition("/")
-    if re.search(r"://|[\s?=]", rest):
-        return adapter
-    return f"{adapter}/{PurePath(rest).name}" if rest.startswith(("/", "~", "..")) else name
+async def _reset(env: AsyncEnv, starts: list[tuple[int, int]], system: str | None) -> list[Opening]:
+    name, opened = public_name(env.spec.name), []
+    async for (number, seed), messages in open_tasks(env, starts):
+        if isinstance(messages, EnvwireError):
+            raise type(messages)(f"task {number}: {messages}")
+        prompt = [*map(_for_trainer, messages)] or [{"role": "user", "content": ""}]
+        opened.append(
+            (Task(name, env.spec.fingerprint, number, seed, digest_of(messages)), with_system(prompt, system))
+        )
+    return opened
 
 
 def _for_trainer(message: Message) -> Message:
     """A trainer encodes a row itself. A system message instructs, and may mean the tokens that it spells."""
     message = text_only(message)
     return message if message["role"] == "system" else message | {"content": defuse_usual_controls(message["content"])}
-
-
-async def _prompts(env: AsyncEnv, tasks: Sequence[Task]) -> list[list[Message]]:
-    prompts = []
-    size = _RESETS_AT_ONCE.get(env.spec.branching, _LIVE_RESETS_AT_ONCE)
-    for first in range(0, len(tasks), size):
-        batch = tasks[first : first + size]
-        states = await with_retries(env.reset_many, [(task.task, task.seed) for task in batch])
-        if env.spec.branching != "pure":  # Releasing is only a hint, so it may fail.
-            releases = [env.release(state) for state in states if isinstance(state, State)]
-            await asyncio.gather(*releases, return_exceptions=True)
-        for task, state in zip(batch, states, strict=True):
-            if isinstance(state, EnvwireError):
-                raise type(state)(f"task {task.task}: {state}")
-            prompts.append([*map(_for_trainer, state.observation.messages)] or [{"role": "user", "content": ""}])
-    return prompts

@@ -9,9 +9,8 @@ from envwire.agents.text_tools import with_tools_as_text
 from envwire.conversation import Action, Message, Tool
 from envwire.errors import InvalidRequest
 from envwire.tools import parse_tool_calls
+from envwire.training.replies import PROMPT_END_TOKENS, opener
 from envwire.training.templates import ChatTemplate
-
-_OPENER_TOKENS = 12  # Enough for `<think>` and the space after it, letter by letter.
 
 
 @dataclass
@@ -105,11 +104,8 @@ class Transcript:
         self._unanswered = None
 
     def _read(self, ids: list[int]) -> Action:
-        text = self._spelt(ids)
-        # Without the tag that the template wrote, unfinished reasoning would be graded as an answer.
-        before = (self._bridge or self._open.prompt_ids)[-_OPENER_TOKENS:]
-        if self._template.opens_reasoning and self._template.vocabulary.decode(before).rstrip().endswith("<think>"):
-            text = f"<think>{text}"
+        before = (self._bridge or self._open.prompt_ids)[-PROMPT_END_TOKENS:]
+        text = opener(self._template.vocabulary.decode(before)) + self._spelt(ids)
         return parse_tool_calls(text, "auto", self._tools) if self._tools else Action(text)
 
     def _spelt(self, ids: list[int]) -> str:

@@ -13,8 +13,10 @@ from typing import Any
 
 from envwire.errors import EnvwireError, InvalidRequest
 from envwire.tools.formats import END_OF_TURN
+from envwire.training.failures import or_raise
+from envwire.training.replies import as_written
 from envwire.training.rollouts import Player, Room
-from envwire.training.scoring import Scorer, or_raise
+from envwire.training.scoring import Scorer
 from envwire.training.source import EnvOrAddress
 from envwire.training.tasks import Task
 from envwire.training.templates import ChatTemplate
@@ -30,7 +32,8 @@ def reward_function(source: EnvOrAddress) -> Callable[[list[str], list[str], lis
     def reward_func(queries: list[str], prompts: list[str], labels: list[str]) -> dict[str, Any]:
         try:
             (query,), (prompt,) = queries, prompts  # OpenRLHF asks for one sample at a time.
-            score = or_raise(scorer.score(labels, [_response(query, prompt)])[0])
+            response = as_written(prompt, _END_OF_TURN.sub("", _response(query, prompt)))
+            score = or_raise(scorer.score(labels, [response])[0])
         except EnvwireError as error:
             _log.error("no reward: %s", error)  # OpenRLHF catches it, and says so only at the level INFO.
             raise
@@ -98,12 +101,13 @@ def _ranges(mask: Sequence[int]) -> list[tuple[int, int]]:
 
 def _response(query: str, prompt: str) -> str:
     """A query is the prompt and the response, decoded. Grading all of it would find answers in the prompt."""
+    if query.startswith(prompt):
+        return query[len(prompt) :]
     # Decoding may not give the prompt back: Qwen's tokenizers normalise, and SentencePiece moves white space.
     for spelling in (prompt, unicodedata.normalize("NFC", prompt)):
         visible = "".join(spelling.split())
         found = list(itertools.islice(re.finditer(r"\S", query), len(visible)))
         if "".join(letter[0] for letter in found) == visible:
             response, space = query[found[-1].end() if found else 0 :], prompt[len(prompt.rstrip()) :]
-            response = re.sub(rf"\A ?{re.escape(space)}", "", response) if space else response
-            return ("<think>" if visible.endswith("<think>") else "") + _END_OF_TURN.sub("", response)
+            return re.sub(rf"\A ?{re.escape(space)}", "", response) if space else response
     raise InvalidRequest("the query does not begin with its prompt, which OpenRLHF may have cut; raise --data.max_len")

@@ -13,8 +13,10 @@ from envwire.agents.trajectory import Start, Trajectory
 from envwire.conversation import Message, Tool
 from envwire.env import AsyncEnv
 from envwire.errors import EnvwireError, InvalidRequest, Unavailable
+from envwire.state import EnvironmentSpec
+from envwire.training.failures import ATTEMPTS, FAILURES, RETRIED
 from envwire.training.masks import Sample, Transcript
-from envwire.training.scoring import ATTEMPTS, FAILURES, RETRIED, Score
+from envwire.training.scoring import Score
 from envwire.training.source import EnvOrAddress, Source
 from envwire.training.tasks import Task
 from envwire.training.templates import ChatTemplate
@@ -62,7 +64,7 @@ class Player:
             return outage
         env = self._source.find(task)
         for _ in range(ATTEMPTS):
-            policy, witness = _TokenPolicy(task, template, generate, room, one_sample), _Witness(env)
+            policy, witness = _TokenPolicy(task, env.spec, template, generate, room, one_sample), _Witness(env)
             watched = AsyncEnv(witness, env.spec)
             engine = AgentExecutionEngine(watched, policy, ToolAgent, {"format": None}, max_steps=self._max_steps)
             trajectory = await engine.rollout(Start(task.task, task.seed))
@@ -93,8 +95,16 @@ class _Witness:
 class _TokenPolicy(Policy):
     """For one rollout. It reads only the messages that are new, as earlier ones are tokens already."""
 
-    def __init__(self, task: Task, template: ChatTemplate, generate: Generate, room: Room, one_sample: bool) -> None:
-        self._task, self._template, self._generate = task, template, generate
+    def __init__(
+        self,
+        task: Task,
+        spec: EnvironmentSpec,
+        template: ChatTemplate,
+        generate: Generate,
+        room: Room,
+        one_sample: bool,
+    ) -> None:
+        self._task, self._spec, self._template, self._generate = task, spec, template, generate
         self._room, self._one_sample = room, one_sample
         self._transcript: Transcript | None = None
         self._seen = 0
@@ -134,6 +144,9 @@ class _TokenPolicy(Policy):
         return Episode(self._transcript.samples, score, trajectory, self._ran_out)
 
     def _open(self, messages: list[Message], tools: Sequence[Tool]) -> Transcript:
+        # The model sees this opening and not the row's, so it may vary where the environment says that it does.
+        if self._spec.deterministic or self._spec.fingerprint != self._task.fingerprint:
+            self._task.check(self._spec, messages)
         transcript = Transcript(self._template, self._task.opening(messages), tools, one_sample=self._one_sample)
         length, most = transcript.lengths[0], min(self._room.prompt, self._room.total - 1)
         if length > most:

@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from envwire.agents.loops import run_blocking
 from envwire.conversation import Action
 from envwire.env import AsyncEnv
-from envwire.errors import EnvironmentFailed, EnvwireError, InvalidRequest, StateLost, Unavailable
+from envwire.errors import EnvwireError, InvalidRequest, Unavailable
 from envwire.signals import SignalBundle
+from envwire.training.failures import with_retries
+from envwire.training.openings import openings
 from envwire.training.source import EnvOrAddress, Source
 from envwire.training.tasks import Task
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-RETRIED = (EnvironmentFailed, StateLost)
-"""Tried `ATTEMPTS` times here. The SDK has retried `Unavailable` by the time that it raises it."""
-FAILURES = (*RETRIED, Unavailable)
-"""What leaves one sample without a score. Any other error is a mistake in the set-up, and stops the training."""
-ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -58,6 +50,7 @@ class Scorer:
 
     def __init__(self, source: EnvOrAddress) -> None:
         self._source = Source(source)
+        self._checked: set[Task] = set()
 
     def score(self, tasks: Sequence[str], responses: Sequence[str | Action]) -> list[Score | EnvwireError]:
         """A score for each reference and response, with the error in the place of one that kept failing."""
@@ -71,17 +64,37 @@ class Scorer:
         except Unavailable as error:
             return [error] * len(tasks)
         rows: dict[AsyncEnv, list[int]] = {}
-        parsed = list(map(Task.parse, tasks))
+        parsed, responses = list(map(Task.parse, tasks)), list(responses)  # pandas would index them by label.
         for row, task in enumerate(parsed):
             rows.setdefault(self._source.find(task), []).append(row)
         outcomes: dict[int, SignalBundle | EnvwireError] = {}
 
         async def score_rows(env: AsyncEnv) -> None:
             items = [(parsed[row].task, responses[row], parsed[row].seed) for row in rows[env]]
-            outcomes.update(zip(rows[env], await with_retries(env.score_many, items), strict=True))
+            checking = self._check(env, [parsed[row] for row in rows[env]])
+            unchecked, scored = await asyncio.gather(checking, with_retries(env.score_many, items))
+            outcomes.update(zip(rows[env], scored, strict=True))
+            if unchecked:
+                outcomes.update({row: unchecked[parsed[row]] for row in rows[env] if parsed[row] in unchecked})
 
         await asyncio.gather(*map(score_rows, rows))
         return self._scores([outcomes[row] for row in range(len(tasks))])
+
+    async def _check(self, env: AsyncEnv, tasks: list[Task]) -> dict[Task, EnvwireError]:
+        """See once how each task opens, as a fingerprint may miss a change. Gives those whose reset kept failing."""
+        doubtful: dict[tuple[int, int], set[Task]] = {}
+        for task in tasks:
+            if (task.digest or task.fingerprint != env.spec.fingerprint) and task not in self._checked:
+                doubtful.setdefault((task.task, task.seed), set()).add(task)
+        failures = {}
+        async for start, messages in openings(env, doubtful):
+            for task in doubtful[start]:
+                if isinstance(messages, EnvwireError):
+                    failures[task] = messages
+                else:
+                    task.check(env.spec, messages)
+                    self._checked.add(task)
+        return failures
 
     def _scores(self, outcomes: list[SignalBundle | EnvwireError]) -> list[Score | EnvwireError]:
         # The SDK gives one object for equal bundles, and most batches hold only a few.
@@ -91,26 +104,3 @@ class Scorer:
             for key, outcome in distinct.items()
         }
         return [scores[id(outcome)] for outcome in outcomes]
-
-
-async def with_retries(
-    call_many: Callable[[list[Item]], Awaitable[list[Result | EnvwireError]]], items: list[Item]
-) -> list[Result | EnvwireError]:
-    """Each item's result or failure. Only those that failed are sent again."""
-    outcomes = await call_many(items)
-    for _ in range(ATTEMPTS - 1):
-        if not (rows := [row for row, outcome in enumerate(outcomes) if isinstance(outcome, RETRIED)]):
-            break
-        for row, outcome in zip(rows, await call_many([items[row] for row in rows]), strict=True):
-            outcomes[row] = outcome
-    for outcome in outcomes:
-        if isinstance(outcome, EnvwireError) and not isinstance(outcome, FAILURES):
-            raise outcome
-    return outcomes
-
-
-def or_raise(outcome: Result | EnvwireError) -> Result:
-    """For a trainer that has no way to leave a sample out."""
-    if isinstance(outcome, EnvwireError):
-        raise outcome
-    return outcome

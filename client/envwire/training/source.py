@@ -1,4 +1,4 @@
-"""Finds the environment that a task was made from, and refuses any other version of it."""
+"""Finds the environment that a task was made from."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from envwire.client import Client
 from envwire.env import AsyncEnv, Env
 from envwire.errors import InvalidRequest
 from envwire.state import EnvironmentSpec
-from envwire.training.tasks import Task
+from envwire.training.tasks import Task, public_name
 
 EnvOrAddress = Env | AsyncEnv | str | Sequence[str]
 
@@ -26,6 +26,7 @@ class Source:
         self._client = None if isinstance(source, Env | AsyncEnv) else Client(source)
         self._envs = [awaitable(source)] if isinstance(source, Env | AsyncEnv) else []
         self._listing: Future[list[EnvironmentSpec]] | None = None
+        self._found: dict[tuple[str, str], AsyncEnv] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -43,14 +44,25 @@ class Source:
         return tuple(dict.fromkeys(name for env in self._envs for name in env.spec.signals))
 
     def find(self, task: Task) -> AsyncEnv:
-        matches = [env for env in self._envs if env.spec.fingerprint == task.fingerprint]
-        if not matches:
-            offered = ", ".join(f"{env.spec.name!r} ({env.spec.fingerprint})" for env in self._envs)
+        """It may have changed since, so the caller must `Task.check` it."""
+        origin = task.env, task.fingerprint
+        if origin not in self._found:
+            self._found[origin] = self._choose(*origin)
+        return self._found[origin]
+
+    def _choose(self, name: str, fingerprint: str) -> AsyncEnv:
+        # A catalogue's name stands for whatever the operator makes of it. An id says nothing of the options.
+        named = [env for env in self._envs if env.spec.name == name and "/" not in name]
+        if matches := named or [env for env in self._envs if env.spec.fingerprint == fingerprint]:
+            return matches[0]
+        matches = [env for env in self._envs if public_name(env.spec.name) == name] or self._envs
+        if len(matches) != 1:
+            offered = ", ".join(repr(public_name(env.spec.name)) for env in matches)
             raise InvalidRequest(
-                f"the data set was made from {task.env!r} ({task.fingerprint}), but there is only {offered}. The data, "
-                "version or options differ, so its tasks may too. Make the data set again, or serve it as it was."
+                f"the data set was made from {name!r}, and none of {offered:.500} is clearly that. Make the data set "
+                "again from this server, with --address and the name that it is served under."
             )
-        return matches[0] if len(matches) == 1 else min(matches, key=lambda env: env.spec.name != task.env)
+        return matches[0]
 
     def _list(self, client: Client) -> Future[list[EnvironmentSpec]]:
         """Callers share one request. With a thread each, a batch would sit out an outage a few samples at a time."""

@@ -50,7 +50,6 @@ class ChatTemplate:
         self._has_parallel_calls = self._shows_calls(2)
         self._has_system_role = _RESULT in self._try_render([{"role": "system", "content": _RESULT}, _QUESTION])
         self.lists_tools = _TOOL.name in self._try_render([_QUESTION], [_TOOL])
-        self.opens_reasoning = self._render([_QUESTION]).rstrip().endswith("<think>")
         self.rewrites_after = {"user": self._rewrites([], _QUESTION), "tool": self._rewrites([_CALL], _TOOL_RESULT)}
         """For each role, whether its message changes what came before, as by dropping earlier reasoning."""
 

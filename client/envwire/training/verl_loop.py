@@ -9,8 +9,8 @@ from typing import Any
 
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
 
+from envwire.training.failures import or_raise
 from envwire.training.rollouts import Player, Room
-from envwire.training.scoring import or_raise
 from envwire.training.tasks import Task
 from envwire.training.templates import ChatTemplate
 

@@ -7,7 +7,7 @@ import pytest
 import envwire
 from envwire import InvalidRequest
 from envwire.training import Scorer, Task, dataset, splits
-from envwire.training.datasets import _public_name
+from envwire.training.tasks import public_name
 from tests.client.training.chat_models import encode, small_tokenizer, template_source, tokenizer_for
 from tests.client.training.environments import id_of
 from tests.support import cli, sample
@@ -109,7 +109,7 @@ def test_questions_may_differ_only_in_the_system_message_or_by_seed(texts, rows)
     ],
 )
 def test_a_name_loses_its_url_or_command(name, public):
-    assert _public_name(name) == public
+    assert public_name(name) == public
 
 
 @pytest.mark.integration

@@ -128,7 +128,7 @@ def test_a_tool_result_is_framed_as_the_template_frames_it(name):
     tokenizer, template, (_, stop) = load(name)
     transcript = Transcript(template, OPENING, TOOLS)
     (call,) = transcript.add_reply(
-        spelt(tokenizer, "</think>" * template.opens_reasoning + CALLS.get(name, HERMES), stop)
+        spelt(tokenizer, "</think>" * (name in ("qwen3_5_think", "deepseekv3")) + CALLS.get(name, HERMES), stop)
     ).tool_calls
     transcript.add_observation([tool("seven")])
     arguments = json.dumps(call.arguments) if name == "deepseekv3" else call.arguments

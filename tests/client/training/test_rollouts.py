@@ -1,21 +1,23 @@
+from dataclasses import replace
+
 import pytest
 
 from envwire import EnvironmentFailed, InvalidRequest
-from envwire.training import ChatTemplate, Player, Room, Task
+from envwire.training import ChatTemplate, Player, Room, Task, dataset
 from tests.client.training.chat_models import spelt, tokenizer_for, trained_on
 from tests.client.training.environments import peek
 
 
 @pytest.fixture
 def play(client):
-    async def play(name, replies, room=Room(), template="qwen2_5", task=3, **options):  # noqa: B008
+    async def play(name, replies, room=Room(), template="qwen2_5", task=3, exported={}, **options):  # noqa: B006, B008
         env, tokenizer, script = client.env(name), tokenizer_for(template), iter(replies)
 
         async def generate(context, most):
             ids = spelt(tokenizer, next(script))
             return ids, [-0.5] * len(ids)
 
-        task = Task(name, env.spec.fingerprint, task, system="Be brief.")
+        task = replace(Task.parse(dataset(env, [task])[0]["task"]), system="Be brief.", **exported)
         return await Player(env, **options).play(task, ChatTemplate(tokenizer), generate, room)
 
     return play
@@ -33,6 +35,12 @@ async def test_each_turns_reward_is_on_its_last_token(play):
     assert episode.score.signals == {"miss": -0.5, "win": 1.0}
     assert "Be brief.\n\nPlay." in text_of(sample)
     assert text_of(sample).endswith("user\nlower<|im_end|>\n<|im_start|>assistant\n3<|im_end|>")
+
+
+async def test_an_episode_is_played_if_its_task_opens_as_it_did(play):
+    assert (await play("guess", ["3"], exported={"fingerprint": "other"})).score.success
+    with pytest.raises(InvalidRequest, match="does not open as it did"):
+        await play("guess", [], exported={"digest": "other"})
 
 
 async def test_dropped_reasoning_gives_a_sample_for_each_turn(play):

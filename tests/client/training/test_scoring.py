@@ -1,17 +1,18 @@
 import asyncio
-import json
 import pickle
 import threading
+from dataclasses import replace
 from pathlib import Path
 
+import pandas
 import pytest
 
 import envwire
 from envwire import EnvironmentFailed, InvalidRequest, Unavailable
-from envwire.training import Score, Scorer, Task, openrlhf, trl, verl
+from envwire.training import Score, Scorer, Task, dataset, openrlhf, trl, verl
 from envwire.training.trl.environments import finish
 from tests.client.training.chat_models import encode, tokenizer_for
-from tests.client.training.environments import id_of
+from tests.client.training.environments import MUSINGS, id_of
 from tests.support import serve
 
 RIGHT = Score(1.5, {"correct": 1.0, "format": 1.0, "length": 4.0}, {"correct": 1.0, "format": 0.5, "length": 0.0})
@@ -58,10 +59,41 @@ def test_a_data_set_follows_its_environment_to_another_name(address):
         assert Scorer(local).score([reference(local, 1)], ["7001"]) == [RIGHT]
 
 
-def test_a_data_set_of_another_version_is_refused(sums):
-    with envwire.make(id_of("Sums"), runtime="inline", offset=1) as other:
-        with pytest.raises(InvalidRequest, match="Make the data set again"):
-            Scorer(sums).score([reference(other, 1)], ["2"])
+def test_a_task_that_has_become_another_is_refused_and_the_rest_are_scored(sums):
+    with envwire.make(id_of("Sums"), runtime="inline", distinct=5) as other:
+        same, changed = dataset(other, [1, 6])["task"]
+    assert Scorer(sums).score([same], ["7001"]) == [RIGHT]
+    with pytest.raises(InvalidRequest, match=r"task 6 of 'sums' does not open as it did.* Make the data set again"):
+        Scorer(sums).score([same, changed], ["7001", "7001"])
+
+
+def test_a_changed_question_is_refused_where_the_fingerprint_misses_it(tmp_path):
+    (path := tmp_path / "question").write_text("Why?")
+    with envwire.make(id_of("Reads"), runtime="inline", path=str(path)) as env:
+        tasks = dataset(env)["task"]
+        assert Scorer(env).score(tasks, ["So."])[0].total == 1
+        path.write_text("How?")
+        with pytest.raises(InvalidRequest, match="does not open as it did"):
+            Scorer(env).score(tasks, ["So."])
+
+
+def test_a_data_set_outlasts_new_weights_and_signals(sums):
+    signals = {"format": {"weight": 2}, "size": {"function": "tests.client.training.environments:length"}}
+    with envwire.make(id_of("Sums"), runtime="inline", signals=signals) as changed:
+        (score,) = Scorer(changed).score(dataset(sums, [1])["task"], ["7001"])
+    assert score.weighted == {"correct": 1.0, "format": 2.0, "length": 0.0, "size": 0.04}
+
+
+def test_among_many_a_changed_environment_is_found_by_its_name(address, sums):
+    task = replace(Task.parse(dataset(sums, [1])[0]["task"]), fingerprint="other")
+    assert Scorer(address).score([task.reference], ["7001"])[0].total == 1.5
+    with pytest.raises(InvalidRequest, match=r"none of .*'sums'.* is clearly that"):
+        Scorer(address).score([replace(task, env="python/lost:Sums").reference], ["7001"])
+
+
+def test_shuffled_columns_of_pandas_keep_their_pairs(sums):
+    rows = pandas.DataFrame({"task": dataset(sums, 3)["task"], "response": ["7000", "7001", "7002"]})[::-1]
+    assert Scorer(sums).score(rows["task"], rows["response"]) == [RIGHT] * 3
 
 
 def test_an_outage_is_never_a_zero(sums, tmp_path):
@@ -110,8 +142,6 @@ def test_what_is_no_reference_is_refused(sums, wrong):
 
 
 def test_mistakes_in_the_set_up_stop_the_training(client, sums):
-    with pytest.raises(InvalidRequest, match="has format 2"):
-        Task.parse(json.dumps({"envwire": 2}))
     with pytest.raises(InvalidRequest, match="1 responses for 0 tasks"):
         Scorer(sums).score([], ["a"])
     guess = client.env("guess")
@@ -168,6 +198,30 @@ async def test_verl_gets_the_same_keys_from_every_environment(address, client, s
         await verl.compute_score("", "fail", rows[0][0], address=address)
     with pytest.raises(InvalidRequest, match=r"reward_kwargs\.address"):
         await verl.compute_score("", "7001", rows[0][0])
+
+
+async def test_verls_function_is_told_that_the_template_opens_reasoning(address, client, caplog):
+    task, replies = reference(client.env("muses"), 1), MUSINGS["qwen3_5_think"]
+    scores = [await verl.compute_score("", text, task, address=address, opens_reasoning=True) for text in replies]
+    assert ([score["score"] for score in scores], caplog.text) == ([0, 1], "")
+    await verl.compute_score("", replies[1], task, address=address)
+    assert "opens_reasoning=true" in caplog.text
+
+
+@pytest.mark.parametrize("template", MUSINGS)
+def test_openrlhf_takes_no_reasoning_for_an_answer(client, template):
+    env, messages = client.env("muses"), [{"role": "user", "content": "?"}]
+    prompt = tokenizer_for(template).apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+    rewards = [
+        openrlhf.reward_function(env)([prompt + text], [prompt], [reference(env, 1)]) for text in MUSINGS[template]
+    ]
+    assert [reward["rewards"] for reward in rewards] == [0, 1]
+
+
+def test_trl_takes_no_reasoning_for_an_answer_after_a_prompt_of_plain_text(client):
+    env = client.env("muses")
+    columns = {"prompts": ["Sum?<think>\n"] * 2, "task": [reference(env, 1)] * 2}
+    assert trl.reward_funcs(env)[0](completions=MUSINGS["qwen3_5_think"], **columns) == [0, 1]
 
 
 @pytest.mark.parametrize("end", ["", "<|im_end|>", "<end_of_turn>\n"])

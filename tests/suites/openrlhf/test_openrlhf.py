@@ -12,6 +12,7 @@ from openrlhf.utils.agent import AgentExecutorBase, SingleTurnAgentExecutor
 from envwire import EnvironmentFailed
 from tests.client.training.chat_models import encode, spelt, tokenizer_for
 from tests.client.training.environments import CATALOGUE, peek
+from tests.client.training.pages import block
 from tests.support import cli, serve
 
 TOKENIZER = tokenizer_for("qwen2_5")
@@ -47,15 +48,15 @@ def exported(address, name, folder):
     return prompt, label
 
 
-def file_defining(name, maker, address, folder):
-    path = folder / f"{maker}.py"
-    path.write_text(f"from envwire.training.openrlhf import {maker}\n\n{name} = {maker}({address!r})\n")
+def documented_file(heading, address, folder):
+    path = folder / "hook.py"
+    path.write_text(block("training/openrlhf.md", heading).replace("envs:50051", address))
     return str(path)
 
 
 def agent(address, folder):
     """As OpenRLHF's loader, whose module imports vLLM."""
-    kind = runpy.run_path(file_defining("AgentExecutor", "agent_executor", address, folder))["AgentExecutor"]
+    kind = runpy.run_path(documented_file("## Whole episodes", address, folder))["AgentExecutor"]
     assert issubclass(kind, AgentExecutorBase)
     return kind()
 
@@ -67,7 +68,7 @@ def execute(executor, row, engine, max_length=2048, **params):
 
 
 async def test_the_single_turn_executor_gets_rewards(address, tmp_path, caplog):
-    executor = SingleTurnAgentExecutor(file_defining("reward_func", "reward_function", address, tmp_path))
+    executor = SingleTurnAgentExecutor(documented_file("## One reply", address, tmp_path))
     row = exported(address, "sums", tmp_path)
     right, wrong, failed = await asyncio.gather(
         *(execute(executor, row, Engine(text)) for text in ("7003", "no", "fail"))

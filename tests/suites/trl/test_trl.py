@@ -1,11 +1,13 @@
 """TRL's real GRPOTrainer takes steps. Where a test needs certain replies, only the generating is replaced."""
 
+import functools
 import json
 import pickle
 from types import SimpleNamespace
 
 import pytest
 import torch
+import trl
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, LlamaForCausalLM
 from transformers.utils import get_json_schema
 from trl import GRPOConfig, GRPOTrainer
@@ -16,7 +18,8 @@ from envwire.training.trl import environment_factory, reward_funcs, rollout_func
 from envwire.training.trl.signatures import describe
 from examples.training import demo
 from tests.client.training.chat_models import SMOLLM2, spelt, tokenizer_for, trained_on
-from tests.client.training.environments import CATALOGUE, FORGED, peek
+from tests.client.training.environments import CATALOGUE, FORGED, MUSINGS, peek
+from tests.client.training.pages import block
 from tests.support import data_file, serve
 
 ON_THE_CPU = {"use_cpu": True, "bf16": False, "activation_checkpointing": False, "report_to": "none"}
@@ -33,6 +36,11 @@ def config(folder, steps=1, **settings):
     return GRPOConfig(folder, max_steps=steps, **ON_THE_CPU | batch | settings)
 
 
+def tiny_model(tokenizer):
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    return LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **shape))
+
+
 def scripted(env, folder, rounds, template="qwen2_5", **arguments):
     """One step, in which each call to generate gives the next of `rounds`. Returns its log and its batch."""
     tokenizer, script, batches = tokenizer_for(template), iter(rounds), []
@@ -47,9 +55,8 @@ def scripted(env, folder, rounds, template="qwen2_5", **arguments):
             batches.append(super()._generate_and_score_completions(inputs))
             return batches[-1]
 
-    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     trainer = Scripted(
-        LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **shape)),
+        tiny_model(tokenizer),
         args=config(folder, max_completion_length=512, scale_rewards="none"),
         processing_class=tokenizer,
         train_dataset=dataset(env, [3]),
@@ -61,12 +68,35 @@ def scripted(env, folder, rounds, template="qwen2_5", **arguments):
     return trainer.state.log_history[0], batches[0]
 
 
-def test_smollm2_takes_steps_on_gsm8k(tmp_path):
+@pytest.fixture(scope="module")
+def gsm8k_address():
     catalogue = f"""
         envs.gsm8k.id = "huggingface/{data_file("gsm8k/test.jsonl")}"
         envs.gsm8k.signals.length.function = "tests.client.training.environments:length"
     """
-    with serve(catalogue=catalogue, workers=1) as server, envwire.Client(server.address) as client:
+    with serve(catalogue=catalogue, workers=1) as server:
+        yield server.address
+
+
+@pytest.mark.parametrize(("page", "heading"), [("training.md", "# Training"), ("training/trl.md", "# TRL")])
+def test_a_pages_example_trains(gsm8k_address, tmp_path, monkeypatch, page, heading):
+    """For one short step of a tiny model, with GSM8K from a file."""
+    tokenizer = tokenizer_for("qwen2_5")
+    for part in (tokenizer, tiny_model(tokenizer)):
+        part.save_pretrained(tmp_path)
+    code = block(page, heading).replace("envs:50051", gsm8k_address).replace(SMOLLM2, str(tmp_path))
+    code = code.replace('openai/gsm8k", config="main", split="train"', f'{data_file("gsm8k/test.jsonl")}"')
+    monkeypatch.setattr(
+        trl, "GRPOTrainer", functools.partial(GRPOTrainer, args=config(tmp_path, max_completion_length=4))
+    )
+    exec(code, names := {})
+    names["env"].close()
+    log = names["trainer"].state.log_history[0]
+    assert (log["envwire/failed"], log["envwire/correctness"]) == (0, 0)
+
+
+def test_smollm2_takes_steps_on_gsm8k(gsm8k_address, tmp_path):
+    with envwire.Client(gsm8k_address) as client:
         env, model = client.env("gsm8k"), AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
         before = model.model.norm.weight.detach().clone()
         trainer = GRPOTrainer(
@@ -94,6 +124,12 @@ def test_a_failed_sample_is_left_out_of_its_baseline(client, tmp_path):
     log, batch = scripted(client.env("sums"), tmp_path, [["7003", "no", "fail", "fail"]])
     assert batch["advantages"].tolist() == [0.75, -0.75, 0, 0]
     assert log["envwire/failed"] == 0.5
+
+
+@pytest.mark.parametrize("template", MUSINGS)
+def test_reasoning_that_was_cut_off_is_no_answer(client, tmp_path, template):
+    _, batch = scripted(client.env("muses"), tmp_path, [MUSINGS[template] * 2], template)
+    assert batch["advantages"].tolist() == [-0.5, 0.5] * 2
 
 
 @pytest.mark.parametrize("template", ["qwen2_5", "qwen3"])

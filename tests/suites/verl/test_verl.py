@@ -1,5 +1,7 @@
 """veRL's own configuration, data set class, reward loader and agent loop worker, with a script for a model."""
 
+import functools
+import re
 from pathlib import Path
 
 import hydra
@@ -16,9 +18,11 @@ from verl.workers.rollout.replica import TokenOutput
 
 from envwire import EnvironmentFailed, InvalidRequest
 from tests.client.training.chat_models import spelt, tokenizer_for, trained_on
-from tests.client.training.environments import CATALOGUE, peek
+from tests.client.training.environments import CATALOGUE, MUSINGS, peek
+from tests.client.training.pages import block
 from tests.support import cli, serve
 
+PAGE = "training/verl.md"
 TOKENIZER = tokenizer_for("qwen3")
 
 
@@ -30,18 +34,18 @@ def address():
 
 @pytest.fixture(scope="module")
 def config(address, tmp_path_factory):
-    """With the flags of docs/training/verl.md."""
-    folder = tmp_path_factory.mktemp("model")
+    return configure(address, tmp_path_factory.mktemp("model"), "## Whole episodes")
+
+
+def configure(address, folder, heading):
+    """With the flags that the page gives under this heading."""
+    documented = re.findall(r"\S+=\S+", block(PAGE, heading, "sh"))
     TOKENIZER.save_pretrained(folder)
     LlamaConfig(vocab_size=len(TOKENIZER), architectures=["LlamaForCausalLM"]).save_pretrained(folder)
     loops = folder / "envwire.yaml"
-    loops.write_text(f"- name: envwire\n  _target_: envwire.training.verl_loop.AgentLoop\n  address: {address}\n")
+    loops.write_text(block(PAGE, "## Whole episodes", "yaml").replace("envs:50051", address))
     flags = [
-        "reward.custom_reward_function.path=pkg://envwire.training.verl",
-        "reward.custom_reward_function.name=compute_score",
-        f"+reward.custom_reward_function.reward_kwargs.address=[{address}]",
-        f"actor_rollout_ref.rollout.agent.agent_loop_config_path={loops}",
-        "actor_rollout_ref.rollout.agent.default_agent_loop=envwire",
+        *(flag.replace("envs:50051", f"[{address}]").replace("envwire.yaml", str(loops)) for flag in documented),
         f"actor_rollout_ref.model.path={folder}",
         "actor_rollout_ref.rollout.name=vllm",
         "actor_rollout_ref.rollout.calculate_log_probs=true",
@@ -56,7 +60,7 @@ def config(address, tmp_path_factory):
 @pytest.fixture(scope="module")
 def rows(address, config, tmp_path_factory):
     """Task 3 of each environment, as veRL reads it from a mixture of files."""
-    folder, names = tmp_path_factory.mktemp("data"), ("sums", "guess", "vault")
+    folder, names = tmp_path_factory.mktemp("data"), ("sums", "muses", "guess", "vault")
     files = [str(folder / f"{name}.parquet") for name in names]
     for name, file in zip(names, files, strict=True):
         done = cli(
@@ -88,14 +92,26 @@ def batch_of(*rows):
     return DataProto.from_single_dict(collate_fn(rows))
 
 
-async def test_the_reward_manager_scores_a_response(config, rows):
-    manager = load_reward_manager(config, TOKENIZER)
+async def reward(config, row, text, tokenizer=TOKENIZER):
+    """With a pad on either side, as the trainer's batches have."""
+    prompt = tokenizer.apply_chat_template(row["raw_prompt"], add_generation_prompt=True, return_dict=False)
+    prompts, responses = torch.tensor([[0, *prompt]]), torch.tensor([[*spelt(tokenizer, text), 0]])
+    mask = torch.tensor([[0] + [1] * (prompts.numel() + responses.numel() - 2) + [0]])
+    batch = batch_of(row)
+    batch.batch.update({"prompts": prompts, "responses": responses, "attention_mask": mask})
+    return await load_reward_manager(config, tokenizer).run_single(batch)
 
-    async def scored(text):
-        batch, ids = batch_of(rows["sums"]), torch.tensor([spelt(TOKENIZER, text)])
-        batch.batch.update({"responses": ids, "attention_mask": torch.ones_like(ids)})
-        return await manager.run_single(batch)
 
+@pytest.mark.parametrize("template", MUSINGS)
+async def test_reasoning_that_was_cut_off_is_no_answer(address, rows, tmp_path, template):
+    config = configure(address, tmp_path, "## One reply")
+    rewards = [await reward(config, rows["muses"], text, tokenizer_for(template)) for text in MUSINGS[template]]
+    assert [each["reward_score"] for each in rewards] == [0, 1]
+
+
+@pytest.mark.parametrize("heading", ["## One reply", "### With another reward manager"])
+async def test_a_response_is_scored(address, rows, tmp_path, heading):
+    scored = functools.partial(reward, configure(address, tmp_path, heading), rows["sums"])
     right, wrong = await scored("7003"), await scored("no")
     assert (right["reward_score"], wrong["reward_score"]) == (1.5, 0.0)
     assert right["reward_extra_info"]["envwire/format"] == 1.0
@@ -132,8 +148,8 @@ async def test_v1_gets_a_sample_for_each_turn_where_reasoning_is_dropped(config,
     assert (outputs[-1].reward_score, fields["min_global_steps"], fields["max_global_steps"]) == (0.75, 1, 2)
 
 
-async def test_a_row_of_another_version_is_refused(config, rows):
-    reference = rows["guess"]["reward_model"]["ground_truth"].replace('"fingerprint":"', '"fingerprint":"0')
+async def test_a_row_of_another_question_is_refused(config, rows):
+    reference = rows["guess"]["reward_model"]["ground_truth"].replace('"digest":"', '"digest":"0')
     with pytest.raises(InvalidRequest, match="Make the data set again"):
         await AgentLoopWorker(config, Model()).generate_sequences(
             batch_of(rows["guess"] | {"reward_model": {"ground_truth": reference}})

@@ -8,13 +8,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from envwire.agents.loops import awaitable
 from envwire.conversation import Action, Tool, ToolCall, environment_messages
 from envwire.env import Env
 from envwire.errors import EnvwireError, InvalidRequest
 from envwire.signals import SignalBundle
 from envwire.state import State
-from envwire.training.scoring import ATTEMPTS, FAILURES, RETRIED, Score
-from envwire.training.source import Source
+from envwire.training.failures import ATTEMPTS, FAILURES, RETRIED
+from envwire.training.scoring import Score
 from envwire.training.tasks import Task
 from envwire.training.templates import ChatTemplate, text_only
 from envwire.training.trl.signatures import describe
@@ -45,7 +46,7 @@ async def finish(instances: Sequence[_Instance], replies: Sequence[str]) -> list
 
 class _Episode:
     def __init__(self, env: Env, task: Task) -> None:
-        self._env, self._task = Source(env).find(task), task
+        self._env, self._task = awaitable(env), task
         self._state: State | None = None
         self._rewards: list[SignalBundle] = []
         self._success: bool | None = None
@@ -79,8 +80,9 @@ class _Episode:
         return self._error
 
     async def _step(self, action: str | Action) -> str:
-        # TRL resets one rollout after another. Here, they overlap.
-        self._state = self._state or await self._env.reset(self._task.task, self._task.seed)
+        if self._state is None:  # TRL resets one rollout after another. Here, they overlap.
+            self._state = await self._env.reset(self._task.task, self._task.seed)
+            self._task.check(self._env.spec, self._state.observation.messages)
         result = await self._env.step(self._state, action)
         self._state, self._success = result.next_state, result.success
         self._rewards.append(result.rewards)

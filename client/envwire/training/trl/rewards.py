@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import statistics
 from collections.abc import Callable, Sequence
@@ -12,7 +13,9 @@ from envwire.agents.loops import run_blocking
 from envwire.conversation import Message
 from envwire.env import Env
 from envwire.errors import EnvwireError, InvalidRequest
+from envwire.training.replies import ReplyDecoder, opener
 from envwire.training.scoring import Score, Scorer
+from envwire.training.tasks import MESSAGE_KEY
 from envwire.training.trl.environments import finish
 
 Completion = str | list[Message]
@@ -75,9 +78,13 @@ class _Batches:
     def _score(self, completions: Sequence[Completion], columns: dict[str, Any]) -> list[Outcome]:
         if OUTCOMES in columns:  # Its completions hold the environment's text too, and must never be graded.
             return list(columns[OUTCOMES])
-        responses = list(map(_response, completions))
+        if any(isinstance(prompt, str) and MESSAGE_KEY in prompt for prompt in columns.get("prompts", ())[:1]):
+            raise InvalidRequest(
+                "the prompts are lists of messages spelt out as text, as a CSV file leaves them; "
+                "keep the data set as Parquet or JSON Lines"
+            )
         if columns.get("environments"):
-            return run_blocking(finish(columns["environments"], responses))
+            return run_blocking(finish(columns["environments"], list(map(_response, completions))))
         if self._env.spec.tools:
             raise InvalidRequest(
                 f"the model was not shown the tools of {self._env.spec.name!r}; "
@@ -85,7 +92,7 @@ class _Batches:
             )
         if "task" not in columns:
             raise InvalidRequest("the data set has no column `task`; make it with `envwire.training.dataset`")
-        return self._scorer.score(columns["task"], responses)
+        return self._scorer.score(columns["task"], _replies(completions, columns))
 
     def _check_declared(self, outcomes: list[Outcome]) -> None:
         """No function would report such a signal, and its reward would be lost."""
@@ -111,6 +118,23 @@ def _report(outcomes: list[Outcome], log_metric: Callable[[str, float], None] | 
         means["success"] = statistics.fmean(bool(score.success) for score in scores)
     for name, mean in means.items():
         log_metric(f"envwire/{name}", mean)
+
+
+def _replies(completions: Sequence[Completion], columns: dict[str, Any]) -> list[str]:
+    """Each reply, read with the prompt as the model saw it. Only the trainer has the tokenizer for that."""
+    trainer = getattr(columns.get("log_metric"), "__self__", None)
+    tokenizer = getattr(trainer, "processing_class", None)
+    if trainer is None or tokenizer is None or getattr(trainer, "tools", None):  # With tools, TRL reads the prompt.
+        prompts = columns.get("prompts") or [None] * len(completions)
+        openers = (opener(prompt) if isinstance(prompt, str) else "" for prompt in prompts)
+        return [tag + _response(completion) for tag, completion in zip(openers, completions, strict=True)]
+    options = {"tokenize": False, "add_generation_prompt": True, **trainer.chat_template_kwargs}
+    decoder, replies = ReplyDecoder(tokenizer), list[str]()
+    rows = zip(columns["prompts"], columns["completion_ids"], strict=True)
+    for prompt, group in itertools.groupby(rows, key=lambda row: row[0]):
+        text = prompt if isinstance(prompt, str) else tokenizer.apply_chat_template(prompt, **options)
+        replies += (decoder.reply(text, ids) for _, ids in group)
+    return replies
 
 
 def _response(completion: Completion) -> str:
