@@ -26,6 +26,28 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** Gives an element these children, and leaves in place those that it has: laying out a thousand again is slow. */
+export function arrange(element, children) {
+  const wanted = new Set(children);
+  for (const child of [...element.children]) if (!wanted.has(child)) child.remove();
+  let next = element.firstChild;
+  for (const child of children) {
+    if (child === next) next = next.nextSibling;
+    else element.insertBefore(child, next);
+  }
+  return element;
+}
+
+/** `draw(object, ...details)`, which gives an object the same element for as long as the details stay the same. */
+export function remembering(draw) {
+  const drawn = new WeakMap();
+  return (object, ...details) => {
+    const key = details.join();
+    if (drawn.get(object)?.key !== key) drawn.set(object, { key, element: draw(object, ...details) });
+    return drawn.get(object).element;
+  };
+}
+
 /** Lets the arrow keys, Home and End choose among a list's options. */
 export function chooseByKeys(list) {
   list.addEventListener("keydown", (event) => {

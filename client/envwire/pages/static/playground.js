@@ -1,13 +1,13 @@
 // The playground. The server holds the episode, and the address holds the chosen state, so a reload loses nothing.
-import { byId, chooseByKeys, fill, html, number, plural } from "./dom.js";
+import { arrange, byId, chooseByKeys, fill, html, number, plural, remembering } from "./dom.js";
 import { OUTCOMES, drawEnding, drawError, drawFolded, drawTurn, outcomeOf } from "./transcript.js";
-import { drawTree } from "./tree.js";
+import { treeIn } from "./tree.js";
 
 const BLANKS = { integer: 0, number: 0, boolean: false, array: [], object: {} };
 
 const setup = byId("setup").elements;
 const specs = new Map();
-const drawnTurns = new WeakMap();
+const drawTree = treeIn(byId("tree"), choose);
 let episode, current;
 
 /** The page's query holds the token. */
@@ -75,10 +75,11 @@ function choose(node) {
   for (let step = node; step; step = episode.nodes[step.parent]) path.unshift(step);
   const total = path.reduce((sum, step) => sum + (step.reward ?? 0), 0);
 
-  drawTree(byId("tree"), episode.nodes, path, choose);
+  drawTree(episode.nodes, path);
   byId("tree").querySelector("[aria-selected=true]").scrollIntoView({ block: "nearest" });
   fill(byId("tally"), `step ${node.step} · return ${number(total)}`);
-  fill(byId("transcript"), path.map(turnOf), node.done && endingOf(node, total));
+  const turns = path.map((step) => turnOf(step));
+  arrange(byId("transcript"), node.done ? [...turns, endingOf(node, total)] : turns);
   fill(byId("about"), about(specs.get(episode.environment), path.findLast((step) => step.tools).tools));
   byId("composer").hidden = node.done;
   fill(byId("hint"), hint(node));
@@ -87,16 +88,13 @@ function choose(node) {
 
 const scrollToCurrent = () => turnOf(current).scrollIntoView();
 
-function turnOf(node) {
+const turnOf = remembering((node) => {
   const onclick = () => {
     choose(node);
     byId("text").focus({ preventScroll: true });
   };
-  if (!drawnTurns.has(node)) {
-    drawnTurns.set(node, drawTurn(node, "You", html("button.link.rewind", { onclick }, "Branch from here")));
-  }
-  return drawnTurns.get(node);
-}
+  return drawTurn(node, "You", html("button.link.rewind", { onclick }, "Branch from here"));
+});
 
 function endingOf(node, total) {
   const outcome = outcomeOf(node.success);
