@@ -102,7 +102,7 @@ class Trajectory:
     state: State | None = field(default=None, repr=False)
     """The last state. None where even the reset failed."""
     success: bool | None = None
-    """The environment's last verdict."""
+    """The verdict in the last step. None where it gave none, as at a limit: count that as unsolved."""
     ending: Ending | None = None
     failure: Failure | None = None
     seconds: float = 0.0

@@ -39,9 +39,9 @@ def read_responses(path: Path) -> list[Sample]:
         raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
     except (json.JSONDecodeError, RecursionError) as error:
         raise InvalidRequest(f"{path} is not JSON, or is cut short: {error}. A table's name must end in .csv") from None
-    except ValueError as error:
+    except (ValueError, csv.Error) as error:
         raise InvalidRequest(f"{path}: {error}") from None
-    if not samples:
+    if not any(step.response for sample in samples for step in sample.steps):
         raise InvalidRequest(f"{path} holds no responses")
     return samples
 

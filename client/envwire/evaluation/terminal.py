@@ -79,7 +79,7 @@ def _rows(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary.response_tokens is not None:
         yield "tokens", f"{summary.prompt_tokens or 0:,} in, {summary.response_tokens:,} out"
     if summary.cut_replies:
-        yield "cut off", f"{summary.cut_replies:,} replies reached the limit on their length"
+        yield "cut off", f"{summary.cut_replies:,} of the replies reached the limit on their length"
 
 
 def _counts(counts: Mapping[str, int]) -> str:

@@ -57,6 +57,7 @@ def test_a_file_reads_as_the_clean_one(tmp_path, name, text):
         ("a.jsonl", '{"task": 0, "response": null}', "has no `response`"),
         ("a.jsonl", '{"task": 0, "response": NaN}', "not a text"),
         ("a.json", '["a", "b"]', "record 1 is not an object"),
+        ("a.csv", "task,response\n0,\n1,\n", "no responses"),
         ("a.jsonl", "", "no responses"),
     ],
 )
@@ -66,7 +67,7 @@ def test_what_cannot_be_read_for_sure_is_refused_with_its_cause(tmp_path, name, 
 
 
 @settings(max_examples=40)
-@given(st.lists(st.text(' ,;\t\n"\\[{0.é'), min_size=1, max_size=4), st.sampled_from(",;\t"))
+@given(st.lists(st.text(' ,;\t\n"\\[{0.é'), min_size=1, max_size=4).filter(any), st.sampled_from(",;\t"))
 def test_any_response_comes_back_as_it_was_written(tmp_path_factory, responses, delimiter):
     folder, table = tmp_path_factory.mktemp("responses"), io.StringIO()
     csv.writer(table, delimiter=delimiter).writerows([("task", "response"), *enumerate(responses)])
