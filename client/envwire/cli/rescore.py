@@ -69,13 +69,13 @@ def _own_options(subject: Subject, arguments: argparse.Namespace) -> dict[str, A
 
     if subject.options is None:
         raise InvalidRequest(f"the run does not say how {subject.name!r} was made; give its --address, or an --env")
+    options = subject.options | dict(arguments.options)
     if not is_trusted(subject.name, subject.options, pool_settings(arguments)):
-        flags = [word for name, value in subject.options.items() for word in ("-o", f"{name}={json.dumps(value)}")]
+        flags = [word for name, value in options.items() for word in ("-o", f"{name}={json.dumps(value)}")]
         raise InvalidRequest(
             "a run's environment can name a program, and you have not used this one here, in this runtime. "
             f"If you trust it, add: {printable(shlex.join(['--env', subject.name, *flags]))}"
         )
-    options = subject.options | dict(arguments.options)
     for flag, value in {"--env ": subject.name, **{f"-o {name}=": value for name, value in options.items()}}.items():
         if WITHHELD in str(value):
             raise InvalidRequest(f"the run does not store credentials; give {flag}... again")
