@@ -145,14 +145,16 @@ class EndpointPolicy(Policy):
         )
 
     def _meaning_of(self, status: int, said: str) -> Exception:
-        refusal = self._told(f"answered HTTP {status}: {said[:2000]!r}")
+        is_page = said.lstrip().startswith("<")
+        refusal = self._told(f"answered HTTP {status}: {'a web page' if is_page else repr(said[:2000])}")
         if status in (400, 413, 422, 500) and _OVERFLOW.search(said):
             return OutOfTokens(refusal)
         if status == 401 or (status == 403 and not self._has_answered):
             given = "Check the key" if self._key else "No key was sent; give one with --api-key-env, or api_key="
             return self._unusable(f"{refusal}. {given}")
         if not self._has_answered and (status in (404, 405) or _WRONG_MODEL.search(said)):
-            return self._unusable(f"{refusal}. Check the model's name, {self.model!r}, and the base URL's path")
+            example = ", which is usually /v1" if self.own_url.endswith("/v1") else ""
+            return self._unusable(f"{refusal}. Check the model's name, {self.model!r}, and the URL's path{example}")
         return self._unusable(refusal) if status == 402 or "insufficient_quota" in said else RequestFailed(refusal)
 
     def _told(self, event: str) -> str:

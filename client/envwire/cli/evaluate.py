@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -30,22 +31,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_environment_flags(parser)
 
     add = parser.add_argument_group("the model").add_argument
-    add("--model", metavar="NAME", required=True)
+    add("--model", metavar="NAME", required=True, help="its name on that server")
     add("--base-url", metavar="URL", help="such as http://localhost:8000/v1 (default: the vendor's own)")
     add("--same-model", action="store_true", help="resume although --base-url has changed")
     add("--api", choices=["openai", "anthropic"], default="openai", help="(default: openai)")
     add("--api-key-env", metavar="NAME", help="the variable that holds the key, where the server needs one")
-    add("--temperature", type=float)
+    add("--temperature", type=float, help="(default: the server's)")
     add("--max-tokens", metavar="N", type=int, help="for one reply")
     add("--param", metavar="NAME=VALUE", type=name_and_value, action="append", default=[], help="such as top_p=0.9")
     add("--text-tools", action="store_true", help="describe tools in the prompt, for a server without tool calls")
     add("--retries", metavar="N", type=int, default=8, help="for each request (default: %(default)s)")
 
     add = parser.add_argument_group("each rollout").add_argument
-    add("--system-prompt", metavar="TEXT")
+    add("--system-prompt", metavar="TEXT", help="goes before the environment's opening")
     add("--last-turns", metavar="N", type=int, help="show the model only the opening and the last N exchanges")
     add("--drop-reasoning", action="store_true", help="leave reasoning out of earlier replies")
-    add("--max-steps", metavar="N", type=int)
+    add("--max-steps", metavar="N", type=int, help="end it here, if the environment has not")
     add("--max-rollout-tokens", metavar="N", type=int, help="for all its replies together")
     add("--timeout", metavar="SECONDS", type=float, help="a rollout ends here, or fails if one step took much of it")
 
@@ -93,6 +94,7 @@ def run(arguments: argparse.Namespace) -> None:
             progress=progress,
         )
     conclude(summaries, "The same command tries them again")
+    print(f"\nTo read the transcripts: envwire report {shlex.quote(arguments.out)}", file=sys.stderr)
 
 
 def conclude(summaries: Sequence[Summary], advice: str) -> None:

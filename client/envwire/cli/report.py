@@ -6,7 +6,9 @@ from envwire import hints
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folders", metavar="DIR", nargs="+", help="the --out folder of an `envwire eval`")
+    parser.add_argument(
+        "folders", metavar="DIR", nargs="+", help="the --out folder of an `envwire eval`, or its parent"
+    )
     parser.add_argument("--out", metavar="FILE", default="report.html", help="default: %(default)s")
 
 

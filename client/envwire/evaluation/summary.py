@@ -37,7 +37,7 @@ class Summary(msgspec.Struct, frozen=True):
     reward: float | None
     signals: dict[str, float]
     success: Rate | None
-    """An episode without a verdict is not a success. None where episodes came to their end, and none got one."""
+    """An episode without a verdict is not a success. None where none got one: there may be no such notion."""
     success_at_worst: float | None
     """Were all unsolved that failed or once ran out of time, as the hardest tend to. None where there are none."""
     unfinished: int
@@ -118,7 +118,7 @@ class _Tally:
 
     def summary(self, subject: Subject) -> Summary:
         tasks, scored, failed = list(self._tasks.values()), self._endings.total(), self._failures.total()
-        has_verdicts = self._unfinished == scored or any(o.success is not None for task in tasks for o in task)
+        has_verdicts = any(outcome.success is not None for task in tasks for outcome in task)
         verdicts = [[bool(outcome.success) for outcome in task] for task in tasks] if has_verdicts else []
         passes = _passes(verdicts)
         return Summary(

@@ -13,7 +13,7 @@ import msgspec
 
 from envwire.conversation import Action
 from envwire.errors import InvalidRequest
-from envwire.evaluation.records import Run, Sample, read_run, read_samples
+from envwire.evaluation.records import RUN_FILE, Run, Sample, read_run, read_samples
 from envwire.evaluation.summary import summarise
 from envwire.pages import turns
 from envwire.pages.packing import Place, Shelf, standalone
@@ -29,7 +29,7 @@ def write_report(folders: Iterable[str | Path], out: str | Path) -> int:
     out = Path(out)
     if out.suffix.lower() not in (".html", ".htm"):
         raise InvalidRequest(f"the report's name must end in .html, as in {out.stem or 'report'}.html")
-    runs = {Path(folder).resolve(): read_run(folder) for folder in folders}
+    runs = {Path(folder).resolve(): read_run(folder) for given in folders for folder in _runs_in(Path(given))}
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
@@ -40,6 +40,12 @@ def write_report(folders: Iterable[str | Path], out: str | Path) -> int:
     except OSError as error:
         raise InvalidRequest(f"cannot make {out}: {error}") from None
     return count
+
+
+def _runs_in(folder: Path) -> list[Path]:
+    """A folder that is no run may hold several."""
+    inner = [] if (folder / RUN_FILE).exists() else sorted(file.parent for file in folder.glob(f"*/{RUN_FILE}"))
+    return inner or [folder]
 
 
 class _Report:

@@ -48,6 +48,7 @@ def test_served_environments_are_evaluated_resumed_and_rescored(tmp_path, envwir
         assert second.stdout.count("100.0% (95% interval") == second.stdout.count("pass@2") == 2
         assert envwire("rescore", out, "--address", envs.address).stdout == second.stdout
     assert envwire("report", out, "--out", tmp_path / "report.html").stdout.endswith("with 8 samples\n")
+    assert envwire("report", out.parent, "--out", tmp_path / "all.html").stdout.endswith("with 8 samples\n")
     assert "give its --address" in envwire("rescore", out).stderr
     assert "once for each environment" in envwire("rescore", out, "--env", sample("Quiz")).stderr
     assert read_run(out).versions.keys() == {"python", "envwire", "openai"}

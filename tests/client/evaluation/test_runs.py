@@ -95,11 +95,15 @@ def test_an_interrupted_resume_forgets_no_failure(tmp_path):
     assert run(tmp_path, tasks=1).success_at_worst == 0
 
 
-@pytest.mark.parametrize(("limit", "rate"), [(2, 0), (3, 1 / 3)])
-def test_a_truncated_episode_is_unsolved_even_where_all_are(tmp_path, limit, rate):
-    summary = run(tmp_path, inline("Countdown", max_steps=limit), samples=2)
-    assert summary.success.value == summary.pass_at[2] == rate
-    assert summary.unfinished == summary.endings["truncated"]
+def test_a_truncated_episode_is_unsolved(tmp_path):
+    summary = run(tmp_path, inline("Countdown", max_steps=3), samples=2)
+    assert summary.success.value == summary.pass_at[2] == 1 / 3
+    assert summary.unfinished == summary.endings["truncated"] == 4
+
+
+def test_an_environment_without_verdicts_has_no_success_rate(tmp_path):
+    summary = run(tmp_path, inline("Walk"), max_steps=2)
+    assert (summary.scored, summary.success, summary.pass_at, summary.unfinished) == (3, None, {}, 0)
 
 
 def test_environments_are_played_together(tmp_path):
