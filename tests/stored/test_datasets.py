@@ -12,7 +12,7 @@ import pytest
 
 import envwire
 from envwire import InvalidRequest
-from envwire.training import Scorer, Task, openrlhf, trl, verl
+from envwire.training import Scorer, Task, openrlhf, splits, trl, verl
 from tests.support import serve
 
 FOLDER = Path(__file__).with_name("datasets")
@@ -114,6 +114,11 @@ def test_json_lines_keep_it_whole_and_csv_keeps_only_the_references(env, load, t
     assert [score.total for score in Scorer(env).score(flattened["task"], RESPONSES)] == TOTALS
     with pytest.raises(InvalidRequest, match="as a CSV file leaves them"):
         trl_totals(env, flattened, RESPONSES)
+
+
+def test_the_same_questions_stay_held_out(env):
+    held_out = splits(env, held_out=0.5)["test"]
+    assert [Task.parse(task).task for task in held_out["task"]] == [1, 3]
 
 
 def test_a_later_format_is_refused(env):

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
-import json
 import operator
+import secrets
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from envwire import hints
 from envwire.agents.loops import awaitable, run_blocking
 from envwire.conversation import Message
-from envwire.env import AsyncEnv, Env
+from envwire.env import Env
 from envwire.errors import EnvwireError, InvalidRequest
-from envwire.training.openings import openings as open_tasks
+from envwire.state import EnvironmentSpec
+from envwire.training.openings import openings
+from envwire.training.questions import Questions
 from envwire.training.tasks import MESSAGE_KEY, Task, digest_of, public_name, with_system
 from envwire.training.templates import text_only
 from envwire.training.vocabulary import defuse_usual_controls
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
+    from pyarrow import Table
 
-Opening = tuple[Task, list[Message]]
-
-_FEW_OPENINGS = 16
+_ROWS_AT_ONCE = 1024  # As Python's objects, a row takes several times the room that it does in a table.
 
 
 def _trl_row(task: Task, prompt: list[Message], index: int) -> dict[str, Any]:
@@ -65,8 +66,7 @@ def dataset(
         system: A system prompt, which goes before the environment's own.
         format: `trl`, `verl` or `openrlhf`.
     """
-    table = _table_maker(format)
-    return table(_openings(env, tasks, seeds, system))
+    return _as_dataset(_table(env, tasks, seeds, system, format))
 
 
 def splits(
@@ -85,45 +85,15 @@ def splits(
     """
     if not 0 < held_out < 1:
         raise InvalidRequest(f"the held-out share must be between 0 and 1, not {held_out}")
-    table = _table_maker(format)
-    openings = _openings(env, tasks, seeds, system)
-    questions = _questions(openings, is_game=env.spec.max_steps != 1)
-    firsts: dict[int, str] = {}
-    for (task, _), question in zip(openings, questions, strict=True):
-        firsts.setdefault(task.task, question)
-    sides = {question: _side(question, held_out) for question in (firsts.values() if len(firsts) > 1 else questions)}
-    parts: dict[str, list[Opening]] = {"train": [], "test": []}
-    for (task, prompt), question in zip(openings, questions, strict=True):
-        side = sides[firsts[task.task] if len(firsts) > 1 else question]
-        if sides.setdefault(question, side) == side:
-            parts[side].append((task, prompt))
-    if not all(parts.values()):
-        count = len(set(firsts.values()))
-        raise InvalidRequest(f"{count} distinct tasks are too few to hold out {held_out:g} of them; take more")
-    return _library().DatasetDict({name: table(part) for name, part in parts.items()})
+    questions = Questions(is_game=env.spec.max_steps != 1)
+    table = _table(env, tasks, seeds, system, format, questions.add)
+    sides = questions.sides(held_out)
+    parts = {name: _as_dataset(table.filter([side == name for side in sides])) for name in ("train", "test")}
+    return _library().DatasetDict(parts)
 
 
-def _questions(openings: list[Opening], *, is_game: bool) -> list[str]:
-    """What tells each task from the others: its text, or in a game that opens in only a few ways, its number."""
-    few = min(_FEW_OPENINGS, len({task.task for task, _ in openings}) / 2)
-    texts = [json.dumps([said["content"] for said in prompt if said["role"] != "system"]) for _, prompt in openings]
-    if len(set(texts)) <= few:  # The question may be in the system message.
-        whole = [json.dumps([said["content"] for said in prompt]) for _, prompt in openings]
-        texts = whole if len(set(whole)) > len(set(texts)) else texts
-    return [str(task.task) for task, _ in openings] if is_game and len(set(texts)) <= few else texts
-
-
-def _side(question: str, held_out: float) -> str:
-    place = int.from_bytes(hashlib.sha256(question.encode()).digest()[:8], "big") / 2**64
-    return "test" if place < held_out else "train"
-
-
-def _table_maker(format: str) -> Callable[[list[Opening]], Dataset]:
-    """Fails before the first reset, where it is going to."""
-    if format not in FORMATS:
-        raise hints.unknown("format", format, FORMATS)
-    from_list, row = _library().Dataset.from_list, FORMATS[format]
-    return lambda openings: from_list([row(task, prompt, index) for index, (task, prompt) in enumerate(openings)])
+def _as_dataset(table: Table) -> Dataset:
+    return _library().Dataset(table, fingerprint=secrets.token_hex(8))  # Or it would copy the table, to hash it.
 
 
 def _library() -> Any:
@@ -134,8 +104,39 @@ def _library() -> Any:
     return datasets
 
 
-def _openings(env: Env, numbers: int | Iterable[int] | None, seeds: int, system: str | None) -> list[Opening]:
-    spec = env.spec
+def _table(
+    env: Env,
+    numbers: int | Iterable[int] | None,
+    seeds: int,
+    system: str | None,
+    format: str,
+    on_row: Callable[[int, list[Message]], None] = lambda task, prompt: None,
+) -> Table:
+    if format not in FORMATS:
+        raise hints.unknown("format", format, FORMATS)
+    _library()  # If it is missing, say so before the first reset.
+    import pyarrow
+
+    name, starts, chunks = public_name(env.spec.name), _starts(env.spec, numbers, seeds), []
+    tasks = (Task(name, env.spec.fingerprint, *start) for start in starts)
+
+    async def fill() -> None:
+        rows, indices = [], itertools.count()
+        async for task, messages in openings(awaitable(env), tasks):
+            if isinstance(messages, EnvwireError):
+                raise type(messages)(f"task {task.task}: {messages}")
+            prompt = with_system([*map(_for_trainer, messages)] or [{"role": "user", "content": ""}], system)
+            on_row(task.task, prompt)
+            rows.append(FORMATS[format](replace(task, digest=digest_of(messages)), prompt, index := next(indices)))
+            if len(rows) == _ROWS_AT_ONCE or index == len(starts) - 1:
+                chunks.append(pyarrow.Table.from_pylist(rows))
+                rows.clear()
+
+    run_blocking(fill())
+    return pyarrow.concat_tables(chunks, promote_options="permissive")  # Only some openings may hold tool calls.
+
+
+def _starts(spec: EnvironmentSpec, numbers: int | Iterable[int] | None, seeds: int) -> list[tuple[int, int]]:
     numbers = spec.num_tasks if numbers is None else numbers
     if numbers is None:
         raise InvalidRequest(f"any number is a task of {spec.name!r}; say how many you want, with tasks=N or --tasks N")
@@ -146,19 +147,7 @@ def _openings(env: Env, numbers: int | Iterable[int] | None, seeds: int, system:
     starts = list(itertools.product(map(operator.index, numbers), range(seeds)))
     if not starts:
         raise InvalidRequest("a data set needs at least one task and one seed")
-    return run_blocking(_reset(awaitable(env), starts, system))
-
-
-async def _reset(env: AsyncEnv, starts: list[tuple[int, int]], system: str | None) -> list[Opening]:
-    name, opened = public_name(env.spec.name), []
-    async for (number, seed), messages in open_tasks(env, starts):
-        if isinstance(messages, EnvwireError):
-            raise type(messages)(f"task {number}: {messages}")
-        prompt = [*map(_for_trainer, messages)] or [{"role": "user", "content": ""}]
-        opened.append(
-            (Task(name, env.spec.fingerprint, number, seed, digest_of(messages)), with_system(prompt, system))
-        )
-    return opened
+    return starts
 
 
 def _for_trainer(message: Message) -> Message:

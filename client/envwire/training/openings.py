@@ -11,20 +11,19 @@ from envwire.env import AsyncEnv
 from envwire.errors import EnvwireError
 from envwire.state import State
 from envwire.training.failures import with_retries
+from envwire.training.tasks import Task
 
 _RESETS_AT_ONCE = {"pure": 1024, "none": 1}
 _LIVE_RESETS_AT_ONCE = 16  # Each holds an instance until it is released.
 
 
-async def openings(
-    env: AsyncEnv, starts: Iterable[tuple[int, int]]
-) -> AsyncIterator[tuple[tuple[int, int], list[Message] | EnvwireError]]:
-    """Each task and seed with its messages, or with the error that it kept giving."""
-    starts, size = iter(starts), _RESETS_AT_ONCE.get(env.spec.branching, _LIVE_RESETS_AT_ONCE)
-    while batch := list(itertools.islice(starts, size)):
-        states = await with_retries(env.reset_many, batch)
+async def openings(env: AsyncEnv, tasks: Iterable[Task]) -> AsyncIterator[tuple[Task, list[Message] | EnvwireError]]:
+    """Each task with its messages, or with the error that it kept giving."""
+    tasks, size = iter(tasks), _RESETS_AT_ONCE.get(env.spec.branching, _LIVE_RESETS_AT_ONCE)
+    while batch := list(itertools.islice(tasks, size)):
+        states = await with_retries(env.reset_many, [(task.task, task.seed) for task in batch])
         if env.spec.branching != "pure":  # Releasing is only a hint, so it may fail.
             releases = [env.release(state) for state in states if isinstance(state, State)]
             await asyncio.gather(*releases, return_exceptions=True)
-        for start, state in zip(batch, states, strict=True):
-            yield start, state if isinstance(state, EnvwireError) else state.observation.messages
+        for task, state in zip(batch, states, strict=True):
+            yield task, state if isinstance(state, EnvwireError) else state.observation.messages

@@ -64,37 +64,32 @@ class Scorer:
         except Unavailable as error:
             return [error] * len(tasks)
         rows: dict[AsyncEnv, list[int]] = {}
+        new: dict[AsyncEnv, set[Task]] = {}
         parsed, responses = list(map(Task.parse, tasks)), list(responses)  # pandas would index them by label.
         for row, task in enumerate(parsed):
-            rows.setdefault(self._source.find(task), []).append(row)
+            rows.setdefault(env := self._source.find(task), []).append(row)
+            if (task.digest or task.fingerprint != env.spec.fingerprint) and task not in self._checked:
+                new.setdefault(env, set()).add(task)
         outcomes: dict[int, SignalBundle | EnvwireError] = {}
+        unchecked: dict[Task, EnvwireError] = {}
 
         async def score_rows(env: AsyncEnv) -> None:
             items = [(parsed[row].task, responses[row], parsed[row].seed) for row in rows[env]]
-            checking = self._check(env, [parsed[row] for row in rows[env]])
-            unchecked, scored = await asyncio.gather(checking, with_retries(env.score_many, items))
-            outcomes.update(zip(rows[env], scored, strict=True))
-            if unchecked:
-                outcomes.update({row: unchecked[parsed[row]] for row in rows[env] if parsed[row] in unchecked})
+            outcomes.update(zip(rows[env], await with_retries(env.score_many, items), strict=True))
 
-        await asyncio.gather(*map(score_rows, rows))
-        return self._scores([outcomes[row] for row in range(len(tasks))])
-
-    async def _check(self, env: AsyncEnv, tasks: list[Task]) -> dict[Task, EnvwireError]:
-        """See once how each task opens, as a fingerprint may miss a change. Gives those whose reset kept failing."""
-        doubtful: dict[tuple[int, int], set[Task]] = {}
-        for task in tasks:
-            if (task.digest or task.fingerprint != env.spec.fingerprint) and task not in self._checked:
-                doubtful.setdefault((task.task, task.seed), set()).add(task)
-        failures = {}
-        async for start, messages in openings(env, doubtful):
-            for task in doubtful[start]:
+        async def check(env: AsyncEnv) -> None:
+            """A fingerprint may miss a change, such as that of a file which a user's class reads."""
+            async for task, messages in openings(env, new[env]):
                 if isinstance(messages, EnvwireError):
-                    failures[task] = messages
+                    unchecked[task] = messages
                 else:
                     task.check(env.spec, messages)
                     self._checked.add(task)
-        return failures
+
+        await asyncio.gather(*map(check, new), *map(score_rows, rows))
+        if unchecked:
+            outcomes |= {row: unchecked[task] for row, task in enumerate(parsed) if task in unchecked}
+        return self._scores([outcomes[row] for row in range(len(tasks))])
 
     def _scores(self, outcomes: list[SignalBundle | EnvwireError]) -> list[Score | EnvwireError]:
         # The SDK gives one object for equal bundles, and most batches hold only a few.

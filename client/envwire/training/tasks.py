@@ -74,7 +74,11 @@ def with_system(messages: list[Message], system: str | None) -> list[Message]:
 def digest_of(messages: Sequence[Message]) -> str:
     """Stored data sets hold this, so it must never change."""
     said = [
-        [message["role"], text_only(message)["content"], *(call["function"] for call in message.get("tool_calls", ()))]
+        [
+            message["role"],
+            text_only(message)["content"],
+            *(call["function"] for call in message.get("tool_calls") or ()),
+        ]
         for message in messages
     ]
     return hashlib.sha256(_write(said).encode()).hexdigest()[:16]

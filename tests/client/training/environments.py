@@ -62,6 +62,20 @@ class Reads(Environment[None]):
         return TimeStep("", rewards=paying(correct=1.0), terminated=True)
 
 
+class Recalls(Environment[None]):
+    """Only its last task opens with an earlier call."""
+
+    num_tasks = 1100
+
+    def reset(self, task, seed):
+        call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+        earlier = [{"role": "assistant", "content": "", "tool_calls": [call]}] * (task == 1099)
+        return TimeStep(Observation(messages=[*earlier, {"role": "user", "content": "Go on."}]))
+
+    def step(self, hidden, action):
+        return TimeStep("", terminated=True)
+
+
 class Muses(Environment[None]):
     """Finds its answer as the real graders do."""
 

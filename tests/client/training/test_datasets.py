@@ -137,6 +137,13 @@ def test_a_template_takes_no_notice_of_the_reference(client):
     assert tokenizer.apply_chat_template(marked, tokenize=False) == tokenizer.apply_chat_template(plain, tokenize=False)
 
 
+def test_a_late_opening_with_a_tool_call_keeps_it():
+    with envwire.make(id_of("Recalls"), runtime="inline") as env:
+        rows = dataset(env, format="verl")
+    assert [row["index"] for row in rows["extra_info"]] == list(range(1100))
+    assert rows[-1]["prompt"][0]["tool_calls"][0]["function"]["name"] == "look"
+
+
 def test_numpys_numbers_choose_tasks(client):
     assert tasks_of(dataset(client.env("sums"), numpy.int64(2))) == {0, 1}
     assert tasks_of(dataset(client.env("sums"), numpy.array([5]))) == {5}

@@ -75,6 +75,8 @@ def test_a_changed_question_is_refused_where_the_fingerprint_misses_it(tmp_path)
         path.write_text("How?")
         with pytest.raises(InvalidRequest, match="does not open as it did"):
             Scorer(env).score(tasks, ["So."])
+        path.unlink()
+        assert isinstance(Scorer(env).score(tasks, ["So."])[0], EnvironmentFailed)
 
 
 def test_a_data_set_outlasts_new_weights_and_signals(sums):

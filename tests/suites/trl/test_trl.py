@@ -146,6 +146,13 @@ def test_rollouts_generate_together_and_train_on_the_models_tokens(client, tmp_p
     assert (log["reward"], log["envwire/success"], log["envwire/failed"]) == (0.75, 1, 0.25)
 
 
+def test_rollouts_refuse_trls_own_tools(client, tmp_path):
+    env = client.env("vault")
+    factory = environment_factory(env, tokenizer_for("qwen2_5"))
+    with pytest.raises(envwire.InvalidRequest, match="would ignore the mask"):
+        scripted(env, tmp_path, [], rollout_func=rollout_func(env), environment_factory=factory)
+
+
 def test_vllms_logprobs_line_up(client):
     """vLLM needs a GPU, so TRL's own call of it gets a stand-in."""
     env, tokenizer = client.env("guess"), tokenizer_for("qwen2_5")
@@ -158,6 +165,7 @@ def test_vllms_logprobs_line_up(client):
     trainer = object.__new__(GRPOTrainer)
     vars(trainer).update(
         use_vllm=True,
+        tools=[],
         vllm_generation=SimpleNamespace(generate=generate),
         accelerator=SimpleNamespace(device="cpu", is_main_process=True),
         args=SimpleNamespace(report_to=[]),

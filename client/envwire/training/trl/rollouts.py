@@ -12,7 +12,7 @@ from typing import Any
 from envwire.agents.loops import run_blocking
 from envwire.conversation import Message
 from envwire.env import Env
-from envwire.errors import EnvwireError
+from envwire.errors import EnvwireError, InvalidRequest
 from envwire.training.masks import Sample
 from envwire.training.rollouts import Episode, Player, Room
 from envwire.training.tasks import MESSAGE_KEY, Task
@@ -107,6 +107,11 @@ def _task_of(prompt: list[Message]) -> Task:
 
 
 def _template_of(trainer: Any) -> ChatTemplate:
+    if trainer.tools:
+        raise InvalidRequest(
+            "with `tools` or `environment_factory`, TRL would ignore the mask and train on the environment's words; "
+            "leave those out, as `rollout_func` offers the environment's tools itself"
+        )
     template = ChatTemplate(trainer.processing_class, **trainer.chat_template_kwargs)
     if any(template.rewrites_after.values()):
         _log.warning(
