@@ -116,10 +116,14 @@ def test_semicolons_give_the_same_once_the_decimal_mark_is_known():
 
 
 def test_words_that_other_readers_convert_stay_answers():
-    golds = ["None", "1e3", "TRUE", "null", "(3)", "2-", "(12,500)", "`#N/A`"]
+    golds = ["None", "1e3", "TRUE", "null", "(3)", "2-", "(12,500)", "`#N/A`", "5/5/2020", "13/1/2020"]
     with make("a.csv", "question,answer\n" + "".join(f'q,"{gold}"\n' for gold in golds)) as env:
         assert [env.reveal(env.reset(task))["answer"] for task in range(len(golds))] == golds
         assert [env.score(task, text).total for task, text in [(0, "none"), (1, "1000"), (7, "#N/A")]] == [1, 1, 1]
+
+
+def test_a_date_may_have_the_form_that_its_question_asks_for():
+    assert tasks("a.csv", "question,answer\nIn MM/DD/YYYY?,05/01/2020\n") == [("In MM/DD/YYYY?", "05/01/2020")]
 
 
 def test_a_text_file_needs_no_arrow():
@@ -245,6 +249,7 @@ GOOD = {"question": "q", "answer": MARKER}
         ("a.csv", 'question,answer\nq,"7741,5"\n', {}, "line 2: .* decimal comma"),
         ("a.tsv", "question\tanswer\nq\t1 774,1\n", {}, "line 2: .* decimal comma"),
         ("a.csv", "question,answer\nq,1\nq,#DIV/0!\n", {}, "line 3: .* spreadsheet's error"),
+        ("a.csv", "question,answer\nq,05/01/7741\n", {}, "line 2: .* two ways"),
         ("a.csv", "question,answer\nq,(7741)\n", {}, "line 2: .* negative amount"),
         ("a.csv", "question,answer\nq,7741-\n", {}, "line 2: .* negative amount"),
         ("a.csv", f"question,answer\né,{MARKER}\n".encode("cp1252"), {}, "not UTF-8"),

@@ -62,8 +62,7 @@ def test_gsm8k_agrees_with_its_published_labels():
 def test_known_kinds_of_fault(tmp_path):
     cases = records(Path(__file__).parent / "cases/answers.jsonl")
     name = table(tmp_path / "cases.jsonl", [case["gold"] for case in cases])
-    with serve(name, workers=1) as server, envwire.Client(server.address) as client:
-        env = client.env(name)
+    with envwire.make(name, runtime="inline") as env:
         for task, case in enumerate(cases):
             result = env.step(env.reset(task), case["response"])
             assert (result.success, result.rewards.total) == (case["correct"], case["correct"]), case["kind"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from envwire import InvalidRequest
@@ -19,7 +20,7 @@ def read_rows(
     elif not path.exists():
         if _names_a_path(source):
             raise InvalidRequest(f"there is no file {path.absolute()}; an absolute path is huggingface//path")
-        yield from _data_set_rows(source, reader, config, split, revision)
+        yield from _data_set_rows(source, replace(reader, is_published=True), config, split, revision)
     elif file_format(source) not in FORMATS:
         raise InvalidRequest(f"cannot read {path.name}: save it as one of {', '.join(FORMATS)}, in UTF-8")
     elif config or split or revision:

@@ -14,13 +14,22 @@ _ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERRO
 # With one digit, "(3)" is more likely a label, and "2-" an ion's charge.
 _AMOUNT = r"(?:\$?\d[\d.]+|\$[\d.,]+|\d[\d,]+\.\d+)"
 _NEGATIVE_IN_ACCOUNTS = re.compile(rf"\({_AMOUNT}\)|(?:{_AMOUNT}|\d[\d,]+\d)-")
+_DAY_OR_MONTH_FIRST = re.compile(r"0?([1-9]|1[0-2])[-/.](?!0?\1\b)0?(?:[1-9]|1[0-2])[-/.]\d{4}")
 
 
-def plain_answer(gold: str, delimiter: str, decimal_mark: str | None) -> str:
+def refuse_if_changed(gold: str, cells: list[str]) -> None:
     if _ERROR.fullmatch(gold):
-        raise InvalidRequest("the answer is a spreadsheet's error; correct it, or put it in backticks if it is meant")
-    if _NEGATIVE_IN_ACCOUNTS.fullmatch(gold):
-        raise InvalidRequest("the answer may be a negative amount; start it with a minus, or else put it in backticks")
+        problem = "is a spreadsheet's error; correct it"
+    elif _NEGATIVE_IN_ACCOUNTS.fullmatch(gold):
+        problem = "may be a negative amount; start it with a minus"
+    elif _DAY_OR_MONTH_FIRST.fullmatch(gold) and "yyyy" not in "".join(cells).lower():
+        problem = "is a date that can be read in two ways; write it as YYYY-MM-DD"
+    else:
+        return
+    raise InvalidRequest(f"the answer {problem}, or put it in backticks if it is meant as it stands")
+
+
+def with_decimal_point(gold: str, delimiter: str, decimal_mark: str | None) -> str:
     if decimal_mark == "." or not (_NUMBER_WITH_COMMA.fullmatch(gold) or _THOUSANDS_BY_POINT.fullmatch(gold)):
         return gold
     if decimal_mark == ",":

@@ -19,7 +19,7 @@ from typing import Any, TextIO
 
 from envwire import InvalidRequest
 from envwire_adapters.huggingface.columns import ColumnNames, cell
-from envwire_adapters.huggingface.spreadsheets import plain_answer
+from envwire_adapters.huggingface.spreadsheets import refuse_if_changed, with_decimal_point
 
 Row = tuple[str, int, dict[str, Any]]
 """Where a row is, such as "test.csv, line" and 7, and its cells."""
@@ -46,6 +46,8 @@ class TableReader:
     names: ColumnNames
     encoding: str
     decimal_mark: str | None
+    is_published: bool = False
+    """The user cannot correct a published file, so its answers are taken as they stand."""
 
     def __post_init__(self) -> None:
         try:
@@ -107,7 +109,7 @@ class TableReader:
                 if cells != header:
                     row = dict(zip(header, cells, strict=True))
                     if not row[answer].isalnum():
-                        row[answer] = plain_answer(row[answer].strip(), delimiter, self.decimal_mark)
+                        row[answer] = self._gold(row[answer].strip(), cells, delimiter)
                     yield place, line, row
                 line = skipped + records.line_num + 1
         except InvalidRequest as error:
@@ -116,6 +118,11 @@ class TableReader:
             raise InvalidRequest(
                 f"{place} {line}: a quote is out of place; close each quoted value and double quotes in it"
             ) from None
+
+    def _gold(self, written: str, cells: list[str], delimiter: str) -> str:
+        if not self.is_published:
+            refuse_if_changed(written, cells)
+        return with_decimal_point(written, delimiter, self.decimal_mark)
 
     def _find_header(self, top: list[str], name: str) -> tuple[int, str]:
         """How many lines lie above the header, and the delimiter under which it names the columns."""
