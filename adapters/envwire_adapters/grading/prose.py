@@ -82,7 +82,7 @@ def _new_numbers(numbers: list[re.Match[str]], question: str) -> list[re.Match[s
 
 def _for_reading(text: str) -> str:
     """With digits for numbers, and none for a unit's exponent, or the 2 of "cm^2" would be the last number."""
-    if not _DIGIT.search(text):
+    if not _DIGIT.search(text) and len(sentences(text)) == 1:
         return in_digits(text)
     return _EXPONENT_OF_UNIT.sub(lambda unit: f"{'square' if unit[2] == '2' else 'cubic'} {unit[1]}", text)
 

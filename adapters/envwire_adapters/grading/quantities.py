@@ -23,10 +23,8 @@ _SCALES = {
     "billion": Decimal(10**9),
     "trillion": Decimal(10**12),
     "quadrillion": Decimal(10**15),
-    "mn": Decimal(10**6),
-    "bn": Decimal(10**9),
 }
-_SHORT_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
+_SHORT_SCALES = {"k": "thousand", "m": "million", "mn": "million", "b": "billion", "bn": "billion"}
 """Only sums of money are written with these: "5k" alone may be algebra, and "5m" a length."""
 _UNITS = {
     spelling: names.split()[0]
@@ -96,7 +94,7 @@ ALTERATION = re.compile(
     (?<=(?:1[4-9]|20)\d0)'?s\b | \ ?B\.?C(?:\.?E)?\b
     | (?:\ ?(?!(?:in|on|at|by|of|for|from|with|after|over|per|every|each)\b)[°A-Za-z]+\b)?\ (?:
         below\ zero | onwards? | at\ (?:most|least) | \(in\ (?:{"|".join(_SCALES)})s\)
-      | (?:grand|mil|and\ (?:up|above|below|over|under|more|later|earlier))\b(?![\ -]\w)
+      | (?:grand|mil|[mb]n|and\ (?:up|above|below|over|under|more|later|earlier))\b(?![\ -]\w)
       | (?:(?:and|to|point|remainder|out\ of)\ )?(?:{_SPELT})\b(?!-)
       | (?:times|over)\ [b-z]\b
     )
