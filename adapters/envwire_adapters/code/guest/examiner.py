@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 _LONGEST_COMPLAINT = 300
+_MOST_UNSEEN = 16  # Or a loop over large random inputs would keep them all.
 
 
 def main() -> None:
@@ -78,6 +79,8 @@ class _Changes:
             return
         if not cls.are_shown:
             cls._unseen[id(original)] = original, channel.encode(original), copy
+            if len(cls._unseen) > _MOST_UNSEEN:
+                del cls._unseen[next(iter(cls._unseen))]
         elif isinstance(original, list) and original != copy:
             original[:] = copy
         elif isinstance(original, dict | set) and original != copy:
