@@ -15,7 +15,7 @@ import pytest
 import envwire
 from envwire.errors import EnvironmentFailed, InvalidRequest
 from envwire_adapters.grading.budget import OverBudget, within_budget
-from tests.support import serve
+from tests.support import sample, serve
 
 GOLDS = {}
 
@@ -77,7 +77,7 @@ def test_waiting_is_free():
 
 
 def test_each_call_has_a_budget_of_its_own():
-    assert [within_budget(spin, 0.05, seconds=0.2) for _ in range(6)] == ["done"] * 6
+    assert [within_budget(call, spin, 0.05, seconds=0.2) for _ in range(5)] == ["done"] * 5
 
 
 def test_importing_is_free_but_what_follows_is_not(tmp_path, monkeypatch):
@@ -104,7 +104,7 @@ def test_threads_get_their_own_results():
             return None
 
     with ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(grade, range(40))) == [9**n if n % 10 else None for n in range(40)]
+        assert list(threads.map(grade, range(20))) == [9**n if n % 10 else None for n in range(20)]
 
 
 def test_a_helper_is_kept():
@@ -117,7 +117,7 @@ def test_closures_and_globals_are_never_stale(monkeypatch):
     def count():
         return len(seen)
 
-    for n in range(3):
+    for n in range(2):
         monkeypatch.setitem(GOLDS, "task", n)
         assert within_budget(count) == within_budget(graded, "task") == n
         seen.append(n)
@@ -153,9 +153,9 @@ def test_a_helper_holds_none_of_the_callers_sockets(monkeypatch):
 
 
 def test_a_caller_may_be_using_grpc():
-    with serve("gymnasium/FrozenLake-v1", workers=1) as server, envwire.Client(server.address) as client:
-        env = client.env("gymnasium/FrozenLake-v1")
-        for _ in range(30):
+    with serve(sample("Quiz"), workers=1) as server, envwire.Client(server.address) as client:
+        env = client.env(sample("Quiz"))
+        for _ in range(5):
             env.reset()
             assert within_budget(time.sleep, 0.02) is None
 

@@ -27,6 +27,13 @@ def correctness(env, answer, task=0):
     return env.score(task, f"<answer>{answer}</answer>").by_name("correctness").reward
 
 
+def scored(name, entry, answers, **options):
+    """With no reset, for which some data sets start a second interpreter."""
+    with closing(adapter.find(name)(**options)) as env:
+        steps = [env.step(entry | {"dataset": name}, envwire.Action(f"<answer>{text}</answer>")) for text in answers]
+    return [step.rewards.total for step in steps]
+
+
 def test_tasks_are_the_librarys_items_and_only_a_full_score_succeeds():
     with make("leg_counting", size=100, seed=7, max_animals=4) as env:
         assert (env.spec.num_tasks, env.spec.max_steps) == (100, 1)
@@ -96,10 +103,9 @@ def test_what_dresses_up_the_gold_costs_nothing(form):
 )
 def test_premises_that_are_copied_or_joined_are_no_conclusion(premises, answer, is_inference):
     task = {"premises": premises, "variables": ["P", "Q", "R"], "example_answer": "(Q ∧ Q)"}
-    hidden = {"dataset": "propositional_logic", "answer": None, "metadata": task}
-    assert reasoning_gym.get_score_answer_fn("propositional_logic")(answer, hidden) == 1
-    with closing(adapter.find("propositional_logic")()) as env:
-        assert env.step(hidden, envwire.Action(answer)).success is is_inference
+    entry = {"answer": None, "metadata": task}
+    assert reasoning_gym.get_score_answer_fn("propositional_logic")(answer, entry) == 1
+    assert scored("propositional_logic", entry, [answer]) == [is_inference]
 
 
 def test_an_empty_gold_takes_empty_tags_but_not_silence():
@@ -134,9 +140,8 @@ def test_bad_names_and_options(name, options, message):
 def test_options_may_be_written_as_in_toml():
     with make("time_intervals", min_date="2001-01-01", max_date="2001-12-31", task_types=["date"]) as env:
         assert "2001" in env.reset().observation.text
-    with make("polynomial_multiplication", variables=["alpha", "beta"]) as env:
-        state = env.reset()
-        assert correctness(env, f"0 + {env.reveal(state)['answer']}") == 1
+    entry = item("polynomial_multiplication", variables=("alpha", "beta"))
+    assert scored("polynomial_multiplication", entry, [f"0 + {entry['answer']}"], variables=["alpha", "beta"]) == [1]
 
 
 def test_identity_follows_what_changes_behaviour():
@@ -153,16 +158,15 @@ def test_model_text_is_never_run(name, tmp_path):
     marker = tmp_path / "marker"
     code = f"open({str(marker)!r}, 'w')"
     spelled = "+".join(f"chr({ord(character)})" for character in code)
-    with make(name) as env:
-        for answer in (code, f"[{code}]", f"eval({spelled})", f"sin({code!r})", f"S({spelled})"):
-            assert correctness(env, answer) == 0
+    answers = (code, f"[{code}]", f"eval({spelled})", f"sin({code!r})", f"S({spelled})")
+    assert scored(name, item(name), answers) == [0] * 5
     assert not marker.exists()
 
 
 @pytest.mark.parametrize("name", ["countdown", "puzzle24", "simple_integration", "intermediate_integration"])
 def test_right_mathematics_in_another_form_passes_the_screen(name):
-    with make(name) as env:
-        assert correctness(env, f"({item(name)['answer']})") == 1
+    entry = item(name)
+    assert scored(name, entry, [f"({entry['answer']})"]) == [1]
 
 
 def test_literals_and_other_solutions_pass_the_screen():
