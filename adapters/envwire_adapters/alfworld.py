@@ -32,7 +32,7 @@ class ALFWorld(TextGame):
         split: str,
         /,
         *,
-        data: str | None = None,
+        data: str | Path | None = None,
         task_types: str | Sequence[str] = tuple(TASK_TYPES.values()),
         admissible_commands: bool = False,
         max_steps: int | None = 50,

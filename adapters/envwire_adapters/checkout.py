@@ -24,7 +24,7 @@ class Checkout:
     """The folder of the repository in which imports start."""
 
     @contextmanager
-    def loading(self, path: str | None) -> Iterator[Path]:
+    def loading(self, path: str | Path | None) -> Iterator[Path]:
         """Import and load inside this, which gives the folder where imports start, and words what is missing."""
         root = self._make_importable(path)
         try:
@@ -39,7 +39,7 @@ class Checkout:
                 f"{self.repository} does not load in {sys.executable} ({cause}). It needs {self.needs}."
             ) from error
 
-    def _make_importable(self, path: str | None) -> Path:
+    def _make_importable(self, path: str | Path | None) -> Path:
         advice = f"Clone https://github.com/{self.repository}, which is not on PyPI, and give its folder as `path`."
         given = None if path is None else Path(str(path), self.source).expanduser().resolve()
         if given and not (given / self.marker).is_file():

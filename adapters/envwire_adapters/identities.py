@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from envwire_adapters import plugins
+from envwire import plugins
 
 _DATA = (".csv", ".json", ".jsonl", ".parquet", ".tsv", ".txt", ".xml", ".yaml", ".yml")
 """Other files, and folders, may well be where the environment writes."""
@@ -13,11 +13,16 @@ _DATA = (".csv", ".json", ".jsonl", ".parquet", ".tsv", ".txt", ".xml", ".yaml",
 
 def by_content(options: Mapping[str, Any]) -> Any:
     """The options, with a data file's checksum for its path, and with no other path, address or secret."""
-    return plugins.telling({name: _checksum(value) if _is_data(value) else value for name, value in options.items()})
+    return plugins.telling(_with_checksums(options))
 
 
-def _is_data(value: object) -> bool:
-    return isinstance(value, str) and value.lower().endswith(_DATA) and os.path.isfile(value)
+def _with_checksums(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _with_checksums(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_checksums, value))
+    is_data = isinstance(value, str) and value.lower().endswith(_DATA) and os.path.isfile(value)
+    return _checksum(value) if is_data else value
 
 
 def _checksum(path: str) -> str:

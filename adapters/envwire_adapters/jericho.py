@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jericho
@@ -15,7 +16,7 @@ from envwire_adapters.text_games.stories import Guard, Story, find_stories, inte
 class Jericho(TextGame):
     branching = "copy"
 
-    def __init__(self, place: str, /, *, rewards: bool = True, max_steps: int | None = None) -> None:
+    def __init__(self, place: str | Path, /, *, rewards: bool = True, max_steps: int | None = None) -> None:
         self._place, self._has_rewards, self.max_steps = place, rewards, max_steps
         self.signals = ("score",) if rewards else ()
 
@@ -84,5 +85,5 @@ def _load(story: Story) -> Any:
         return jericho.FrotzEnv(str(story.path))
 
 
-def find(name: str) -> Callable[..., Jericho]:
+def find(name: str | Path) -> Callable[..., Jericho]:
     return partial(Jericho, name)

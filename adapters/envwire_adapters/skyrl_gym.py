@@ -55,7 +55,7 @@ class SkyRLEnvironment(Environment[Progress]):
 
     signals = ("reward",)
 
-    def __init__(self, name: str, /, *, data: str, max_turns: int | None = None) -> None:
+    def __init__(self, name: str, /, *, data: str | Path, max_turns: int | None = None) -> None:
         if max_turns is not None and (type(max_turns) is not int or max_turns < 1):
             raise InvalidRequest(f"option 'max_turns' must be a whole number above 0, not {max_turns!r}")
         self._name, self._kind, self._path, self._max_turns = name, _SERVED[name], Path(data).expanduser(), max_turns

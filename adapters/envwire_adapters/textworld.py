@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import textworld
@@ -14,7 +15,7 @@ from envwire_adapters.text_games.stories import Guard, find_stories, interpreter
 class TextWorld(TextGame):
     branching = "copy"
 
-    def __init__(self, place: str, /, *, admissible_commands: bool = False, max_steps: int | None = 100) -> None:
+    def __init__(self, place: str | Path, /, *, admissible_commands: bool = False, max_steps: int | None = 100) -> None:
         self._place, self._lists_commands, self.max_steps = place, admissible_commands, max_steps
 
     def setup(self) -> None:
@@ -70,5 +71,5 @@ class TextWorld(TextGame):
         return Scene(state["feedback"], score, over, won, state.get("admissible_commands"), info)
 
 
-def find(name: str) -> Callable[..., TextWorld]:
+def find(name: str | Path) -> Callable[..., TextWorld]:
     return partial(TextWorld, name)

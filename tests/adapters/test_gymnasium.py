@@ -283,7 +283,7 @@ def test_images_are_the_librarys_frames(name, monkeypatch):
         ("frozenlak-v1", {}, "Did you mean 'FrozenLake-v1'"),
         ("Taxi-v2", {}, "Did you mean 'Taxi-v"),
         ("no_such_module:Maze-v0", {}, "no module 'no_such_module'"),
-        ("games/maze.py:Maze-v0", {}, "not a module's name"),
+        ("games/maze.py:Maze-v0", {}, "not the name of a Python module"),
         ("GymV21Environment-v0", {}, "not installed"),
         ("FrozenLake-v1", {"is_slipery": False}, "Did you mean 'is_slippery'"),
         ("FrozenLake-v1", {"image": True}, "Did you mean 'images'"),

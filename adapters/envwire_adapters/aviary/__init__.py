@@ -6,8 +6,7 @@ from functools import partial
 from aviary.core import Environment, TaskDataset
 from aviary.env import TASK_DATASET_REGISTRY
 
-from envwire import InvalidRequest, hints
-from envwire_adapters import plugins
+from envwire import InvalidRequest, hints, plugins
 from envwire_adapters.aviary.environment import AviaryEnvironment
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from aviary import core as aviary
 
-from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep, Tool, ToolCall
+from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep, Tool, ToolCall, plugins
 from envwire.conversation import Message
-from envwire_adapters import chat, plugins, schemas
+from envwire_adapters import chat, schemas
 from envwire_adapters.identities import by_content
 from envwire_adapters.toolbox.turn import settled
 

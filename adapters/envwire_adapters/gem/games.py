@@ -9,8 +9,8 @@ from typing import Any
 
 from gem.utils import seeding
 
-from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep
-from envwire_adapters import plugins, word_games
+from envwire import Action, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep, plugins
+from envwire_adapters import word_games
 from envwire_adapters.seeds import wide_seed
 from envwire_adapters.word_games import dealing
 

@@ -6,6 +6,7 @@ import hashlib
 import json
 from abc import abstractmethod
 from importlib import metadata
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gem.utils.parsing import extract_last_boxed_answer, extract_last_tagged_answer
@@ -111,7 +112,9 @@ class Procedural(Questions):
 
 
 class _FromDataSet(Questions):
-    def __init__(self, spec: Any, /, *, dataset: str = "", split: str | None = None, **tool_options: Any) -> None:
+    def __init__(
+        self, spec: Any, /, *, dataset: str | Path = "", split: str | None = None, **tool_options: Any
+    ) -> None:
         super().__init__(spec, **tool_options)
         usual = spec.kwargs["dataset_name"]
         self._columns = [spec.kwargs["question_key"], spec.kwargs["answer_key"]]
@@ -120,7 +123,7 @@ class _FromDataSet(Questions):
                 f"its questions are on the Hugging Face hub: set dataset={usual!r} to download them, or set it "
                 f"to a file with the columns {' and '.join(self._columns)}"
             )
-        self._source, self._split = dataset, split or (spec.kwargs.get("split") if dataset == usual else None)
+        self._source, self._split = str(dataset), split or (spec.kwargs.get("split") if dataset == usual else None)
 
     def setup(self) -> None:
         # Arrow takes a while to import, and games have no use for it.

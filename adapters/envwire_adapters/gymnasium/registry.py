@@ -1,6 +1,5 @@
 """Finding an id in Gymnasium's registry and making it, with errors that name the fix."""
 
-import importlib
 import inspect
 from collections.abc import Mapping
 from numbers import Real
@@ -9,7 +8,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envwire import InvalidRequest, hints
+from envwire import InvalidRequest, hints, plugins
 
 Env = gymnasium.Env[Any, Any]
 
@@ -36,7 +35,7 @@ def find_spec(name: str) -> EnvSpec:
     """The registration of `Id-v1`, of the newest `Id`, or of `module:Id-v1` after importing the module."""
     module, _, wanted = name.rpartition(":")
     if module:
-        _import(module)
+        plugins.load_module(module)
     if wanted in gymnasium.registry:
         return gymnasium.registry[wanted]
     versions = [spec for spec in gymnasium.registry.values() if spec.id == f"{wanted}-v{spec.version}"]
@@ -76,17 +75,6 @@ def make(spec: EnvSpec, options: Mapping[str, Any]) -> Env:
         return gymnasium.make(spec, **{"disable_env_checker": True, **options})
     except Exception as error:
         raise _cannot_make(spec, error) from error
-
-
-def _import(module: str) -> None:
-    if not all(part.isidentifier() for part in module.split(".")):
-        raise InvalidRequest(f"{module!r} is not a module's name, as in gymnasium/my_package.games:Maze-v0")
-    try:
-        importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise InvalidRequest(
-            f"there is no module {error.name!r}: install it, or start from the directory that holds it"
-        ) from None
 
 
 def _parameters(spec: EnvSpec) -> Mapping[str, inspect.Parameter]:

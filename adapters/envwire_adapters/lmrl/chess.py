@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -28,7 +29,9 @@ class Chess(Environment[Game]):
     max_steps = 400
     deterministic = False  # A weakened Stockfish seeds itself from the clock.
 
-    def __init__(self, *, path: str | None = None, engine: str = "stockfish", positions: Sequence[str] = (_START,)):
+    def __init__(
+        self, *, path: str | Path | None = None, engine: str = "stockfish", positions: Sequence[str] = (_START,)
+    ) -> None:
         self._path, self._engine, self._positions = path, engine, positions
         self._match: Any = None
 

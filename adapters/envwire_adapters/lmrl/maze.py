@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from envwire import Action, Environment, TimeStep, hints
@@ -30,7 +31,7 @@ class Maze(Environment[Walk]):
     def __init__(
         self,
         *,
-        path: str | None = None,
+        path: str | Path | None = None,
         maze: str = "double_t_maze",
         describe: str = "describe_observation_give_position",
         reward: str = "standard_reward",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from envwire import Action, Environment, TimeStep
@@ -36,7 +37,7 @@ class TwentyQuestions(Environment[Round]):
         model: str,
         api_key_env: str | None = None,
         request: Mapping[str, Any] | None = None,
-        path: str | None = None,
+        path: str | Path | None = None,
     ) -> None:
         self._path, self._endpoint = path, (base_url, model, api_key_env, request)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from envwire import Action, InvalidRequest, LiveEnvironment, TimeStep, hints
@@ -23,7 +24,7 @@ class Wordle(LiveEnvironment):
     branching = "copy"
     global_random = False
 
-    def __init__(self, *, path: str | None = None, words: str = "wordle_official_400") -> None:
+    def __init__(self, *, path: str | Path | None = None, words: str = "wordle_official_400") -> None:
         self._path, self._list = path, words
 
     def setup(self) -> None:

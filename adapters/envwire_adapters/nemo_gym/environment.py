@@ -42,7 +42,7 @@ class ResourcesServer(LiveEnvironment):
         self,
         *,
         url: str,
-        tasks: str,
+        tasks: str | Path,
         headers: dict[str, str] | None = None,
         max_steps: int | None = None,
         tool_format: str = "auto",
@@ -157,7 +157,7 @@ class ResourcesServer(LiveEnvironment):
         return reply
 
 
-def _read_tasks(path: str) -> list[bytes]:
+def _read_tasks(path: str | Path) -> list[bytes]:
     try:
         lines = [line for line in Path(path).expanduser().read_bytes().splitlines() if line.strip()]
     except (OSError, TypeError) as error:

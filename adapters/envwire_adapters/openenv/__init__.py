@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from envwire import LiveEnvironment
-from envwire_adapters import plugins
+from envwire import LiveEnvironment, plugins
 
 
 def find(name: str) -> Callable[..., LiveEnvironment]:

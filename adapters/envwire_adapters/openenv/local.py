@@ -12,8 +12,7 @@ from typing import Any
 import pydantic
 from openenv.core import env_server
 
-from envwire import Action, InvalidRequest, TimeStep, hints
-from envwire_adapters import plugins
+from envwire import Action, InvalidRequest, TimeStep, hints, plugins
 from envwire_adapters.identities import by_content
 from envwire_adapters.openenv.actions import BadAction
 from envwire_adapters.openenv.environment import OPTIONS, AsyncOpenEnv, BaseOpenEnv, Fields
@@ -50,8 +49,8 @@ class Local(BaseOpenEnv):
             raise hints.unknown("argument of reset", refused[0], list(self._reset_parameters())[1:])
 
     def identity(self) -> object:
-        options = map(by_content, (self._options, self._own_options, self._reset_options))
-        return [self._kind.__module__, self._kind.__qualname__, self._format.schema, *options]
+        options = by_content(self._options | self._own_options)
+        return [self._kind.__module__, self._kind.__qualname__, self._format.schema, options]
 
     def start(self, task: int, seed: int) -> Any:
         arguments = {name: value for name, value in self.reset_arguments(task, seed).items() if self._reset_takes(name)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from envwire import Action, Environment, InvalidRequest, TimeStep
@@ -32,7 +33,7 @@ class Tau2Environment(Environment[Episode]):
         domain: str,
         /,
         *,
-        path: str | None = None,
+        path: str | Path | None = None,
         split: str = "base",
         solo: bool = False,
         base_url: str | None = None,

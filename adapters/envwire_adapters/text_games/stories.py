@@ -50,7 +50,7 @@ class _Settings(ctypes.Structure):
     )
 
 
-def find_stories(name: str) -> list[Story]:
+def find_stories(name: str | Path) -> list[Story]:
     """A story file, or all in a folder and below it, in an order that is the same on every machine."""
     place = Path(name).expanduser().absolute()
     paths = [place] if place.is_file() else sorted(place.rglob("*.z[1-8]"), key=lambda path: path.parts)

@@ -18,8 +18,9 @@ from envwire import (
     Signal,
     SignalBundle,
     TimeStep,
+    plugins,
 )
-from envwire_adapters import plugins, word_games
+from envwire_adapters import word_games
 from envwire_adapters.grading import without_reasoning
 from envwire_adapters.seeds import wide_seed
 from envwire_adapters.textarena import faults

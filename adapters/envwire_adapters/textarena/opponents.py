@@ -8,8 +8,7 @@ from typing import Any
 
 import textarena
 
-from envwire import EnvironmentFailed, InvalidRequest
-from envwire_adapters import plugins
+from envwire import EnvironmentFailed, InvalidRequest, plugins
 
 Opponent = Callable[[Any, str], str]
 """Also gets the game, which only the built-in one looks at."""

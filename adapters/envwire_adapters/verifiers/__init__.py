@@ -6,8 +6,7 @@ from importlib.util import find_spec
 
 import verifiers
 
-from envwire import InvalidRequest, LiveEnvironment
-from envwire_adapters import plugins
+from envwire import InvalidRequest, LiveEnvironment, plugins
 
 _OLD_PIN = "needs a pool whose `requirements` hold verifiers==0.3.1"
 

@@ -16,8 +16,8 @@ import verifiers as vf
 from verifiers.envs.env_group import EnvGroupRubric
 from verifiers.types import Response, ResponseMessage, ToolCall
 
-from envwire import EnvironmentFailed, InvalidRequest, Signal, SignalBundle, TimeStep, Tool
-from envwire_adapters import chat, plugins
+from envwire import EnvironmentFailed, InvalidRequest, Signal, SignalBundle, TimeStep, Tool, plugins
+from envwire_adapters import chat
 from envwire_adapters.toolbox.turn import settled
 from envwire_adapters.verifiers import xml_fields
 from envwire_adapters.verifiers.rollout import RolloutEnvironment, signal

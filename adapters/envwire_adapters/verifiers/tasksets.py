@@ -17,8 +17,7 @@ from verifiers.v1.configs.agent import agent_config_fields
 from verifiers.v1.session import hook_boundary
 from verifiers.v1.utils.decorators import discover_decorated
 
-from envwire import EnvironmentFailed, InvalidRequest, SignalBundle, TimeStep
-from envwire_adapters import plugins
+from envwire import EnvironmentFailed, InvalidRequest, SignalBundle, TimeStep, plugins
 from envwire_adapters.verifiers.agent import Agent
 from envwire_adapters.verifiers.rollout import RolloutEnvironment, signal
 from envwire_adapters.verifiers.toolsets import Toolsets, needs_own_runtime

@@ -8,6 +8,7 @@ import math
 import random
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from envwire import Action, InvalidRequest, LiveEnvironment, RewardType, Signal, SignalBundle, TimeStep, hints
@@ -37,7 +38,7 @@ class WebShop(LiveEnvironment):
         view: str,
         /,
         *,
-        path: str | None = None,
+        path: str | Path | None = None,
         num_products: int | None = None,
         human_goals: bool = False,
         split: str = "all",

@@ -135,7 +135,7 @@ def test_wrong_arguments_are_a_result_and_a_crash_is_an_error(tables):
     ("id", "options", "message"),
     [
         ("aviary/gsm8", {}, "Did you mean 'gsm8k'"),
-        ("aviary/gsm8k", {}, "missing a required argument: 'split'"),
+        ("aviary/gsm8k", {}, "'split' is required"),
         ("aviary/gsm8k", {"splt": "test"}, "Did you mean 'split'"),
         ("aviary/json:loads", {}, "must be a subclass"),
         ("aviary/nowhere:Env", {}, "no module 'nowhere'"),

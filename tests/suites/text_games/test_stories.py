@@ -176,6 +176,14 @@ def test_a_story_without_a_suffix_is_refused(story, tmp_path):
 
 
 @both
+def test_a_bare_folder_name_is_beside_the_catalogue(story, tmp_path, adapter):
+    shutil.copytree(story.parent, tmp_path / "games")
+    (catalogue := tmp_path / "catalogue.toml").write_text(f'envs.coin.id = "{adapter}/games"')
+    with serve(config=catalogue, workers=1) as server, envwire.Client(server.address) as client:
+        assert client.env("coin").spec.num_tasks == 1
+
+
+@both
 def test_a_missing_story_is_refused(tmp_path, adapter):
     with pytest.raises(InvalidRequest, match="no story file"):
         envwire.make(f"{adapter}/{tmp_path}/zork.z5", runtime="inline")
