@@ -10,30 +10,32 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envwire import InvalidRequest, RewardType
-from envwire_adapters.grading import format_signal, grade, marked_answer, without_reasoning
+from envwire_adapters.grading import Grade, format_signal, grade, marked_answer, without_reasoning
 
 CASES = Path(__file__).parent / "cases"
 seeded = settings(derandomize=True, deadline=None, database=None)
 
 
 def verdicts():
-    group = {}
+    """The arguments of each group in the file, and whether each of its responses is right."""
+    groups = []
     for line in (CASES / "verdicts.txt").read_text(encoding="utf-8").splitlines():
         key, _, value = line.partition(" ")
         if key == "gold:":
-            group = {"gold": value}
+            task, expected = {"gold": value}, {}
+            groups.append(pytest.param(task, expected, id=value))
         elif key == "choices:":
-            group["choices"] = value.split(" | ")
+            task["choices"] = value.split(" | ")
         elif key == "question:":
-            group["question"] = value
+            task["question"] = value
         elif key in ("+", "-"):
-            yield pytest.param(value.replace("¶", "\n"), group, key == "+", id=f"{group['gold']} {line}")
+            expected[value.replace("¶", "\n")] = Grade(correct=key == "+")
+    return groups
 
 
-@pytest.mark.parametrize(("response", "task", "correct"), list(verdicts()))
-def test_verdict(response, task, correct):
-    result = grade(response, **task)
-    assert (result.correct, result.timed_out) == (correct, False)
+@pytest.mark.parametrize(("task", "expected"), verdicts())
+def test_verdicts(task, expected):
+    assert {response: grade(response, **task) for response in expected} == expected
 
 
 @pytest.mark.parametrize(
