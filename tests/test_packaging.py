@@ -32,6 +32,25 @@ async def step():
 print(asyncio.run(step()).next_state.observation.text)
 """
 
+# What a user who asks for one extra goes on to load.
+LOADED_WITH = {
+    "server": ["envwire_server.gateway.server", "envwire_server.probe.handle", "envwire_adapters.python"],
+    "eval": [
+        *("envwire.agents.openai_policy", "envwire.agents.anthropic_policy", "envwire.evaluation.running"),
+        *("envwire.evaluation.rescoring", "envwire.evaluation.terminal", "envwire.pages.report"),
+    ],
+    "ui": ["envwire.loopback", "envwire.pages.playground"],
+    "training": ["envwire.training", "datasets"],
+    "tools": ["envwire_adapters.toolbox"],
+    "judge": ["envwire_server.worker.added.judge"],
+    "docker": ["envwire_server.pool.containers.keeper"],
+    "mcp": ["envwire_adapters.mcp", "envwire.mcp.serving"],
+    "code": ["envwire_adapters.code"],
+    "gymnasium": ["envwire_adapters.gymnasium"],
+    "huggingface": ["envwire_adapters.huggingface"],
+    "reasoning-gym": ["envwire_adapters.reasoning_gym"],
+}
+
 
 def run(*command, cwd=None):
     return subprocess.run(list(map(str, command)), cwd=cwd, check=True, text=True, stdout=subprocess.PIPE).stdout
@@ -56,6 +75,16 @@ def test_an_install_serves_and_steps(python, wheel, tmp_path, source):
     place = wheel.as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"  # Older pips want a host.
     run(python, "-m", "pip", "install", "--quiet", f"envwire[gymnasium] @ {place}")
     assert run(python, "-c", SERVE_AND_STEP, cwd=tmp_path) == "-1.0 True\n"
+
+
+@pytest.mark.parametrize("extra", LOADED_WITH)
+def test_an_extra_is_enough_alone(wheel, tmp_path, extra):
+    python = tmp_path / "venv/bin/python"
+    run(UV, "venv", "--quiet", "--python", sys.executable, tmp_path / "venv")
+    run(UV, "pip", "install", "--quiet", "--python", python, f"envwire[{extra}] @ {wheel.as_uri()}")
+    run(python, "-c", f"import {', '.join(LOADED_WITH[extra])}", cwd=tmp_path)
+    assert "Serve environments over gRPC." in run(python, "-m", "envwire", cwd=tmp_path)
+    shutil.rmtree(tmp_path / "venv")
 
 
 @pytest.mark.parametrize(

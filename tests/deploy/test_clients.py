@@ -9,6 +9,7 @@ import pytest
 
 import envwire
 from tests.certificates import Authority
+from tests.docs.pages import examples, shows
 from tests.fleet.support import program
 from tests.support import ROOT, serve
 
@@ -82,7 +83,10 @@ def test_it_plays_and_branches_with_a_token_over_tls(play, server, authority):
 
 def test_it_plays_with_neither(play):
     with serve(LAKE, option="is_slippery=false", workers=1) as server:
-        assert play(server).stdout.endswith(PLAYED)
+        printed = play(server).stdout
+    assert printed.endswith(PLAYED)
+    [shown] = (each.text for each in examples("docs/other-languages.md") if each.language == "text")
+    assert shows(printed, shown)
 
 
 @pytest.mark.parametrize("token", ["", "a-wrong-token"])
