@@ -67,7 +67,8 @@ class _Game:
             return
         match line.split(maxsplit=2):
             case ["/call", name, *given]:
-                self._step(Action(tool_calls=[ToolCall(f"call_{len(self._nodes)}", name, _object(*given))]), line)
+                call = ToolCall(f"call_{len(self._nodes)}", name, _object(*given))
+                self._step(Action(tool_calls=(call,)), line)
             case ["/undo"]:
                 self._go_to(self._nodes[self.current].parent)
             case ["/branch", number] if number in map(str, range(len(self._nodes))):
