@@ -1,11 +1,14 @@
 import asyncio
+import functools
 import subprocess
 import sys
 
+import httpx2
 import mcp
 import psutil
 import pytest
 
+from envwire_adapters.mcp import transports
 from tests.support import ROOT, eventually, is_gone, serve
 
 SHOP = "python/tests.tool_environments:Shop"
@@ -58,13 +61,16 @@ async def test_an_older_client_plays_a_served_text_environment():
             assert (end.content[0].text, end.structured_content["reward"]) == ("The episode ended in success.", 1.25)
 
 
-async def test_clients_over_http_each_have_their_episode():
+async def test_clients_over_http_each_have_their_episode(monkeypatch):
+    monkeypatch.setenv("ENVWIRE_TOKEN", token := "t" * 32)
+    connect = functools.partial(transports.http, headers={"Authorization": f"Bearer {token}"})
     command = [sys.executable, "-m", "envwire", "mcp", SHOP, "--http", "0"]
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
         try:
             url = process.stdout.readline().split()[-1]
             assert url.startswith("http://127.0.0.1:")
-            async with mcp.Client(url) as one, mcp.Client(url, mode="legacy") as other:
+            assert httpx2.post(url, headers={"Authorization": "Bearer wrong"}, timeout=120).status_code == 401
+            async with mcp.Client(connect(url)()) as one, mcp.Client(connect(url)(), mode="legacy") as other:
                 assert "episode_id" in (await one.list_tools()).tools[1].input_schema["required"]
                 mine, theirs = [
                     {"episode_id": (await client.call_tool("reset")).structured_content["episode_id"]}

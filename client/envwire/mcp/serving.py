@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import secrets
 import sys
 from typing import Any
 
@@ -10,6 +12,8 @@ import mcp
 import mcp_types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from envwire import loopback
 from envwire.env import Env
@@ -32,7 +36,24 @@ def over_http(env: Env, task: int, seed: int, port: int) -> None:
     # For a loopback host, the SDK refuses requests that a web page makes in another host's name.
     application = _server(env, Episodes(env, task, seed, named=True)).streamable_http_app(host=loopback.HOST)
     with loopback.listen(port, "--http") as listener:
-        loopback.serve(application, listener, "/mcp")
+        token = os.environ.get("ENVWIRE_TOKEN")
+        loopback.serve(_guarded(application, token) if token else application, listener, "/mcp")
+
+
+def _guarded(application: ASGIApp, token: str) -> ASGIApp:
+    """Or a server that wants this token would be open, through this one, to every user of the machine."""
+    wanted = f"Bearer {token}".encode()
+    denial = PlainTextResponse("send the header `Authorization: Bearer` with ENVWIRE_TOKEN", 401)
+
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or secrets.compare_digest(
+            dict(scope["headers"]).get(b"authorization", b""), wanted
+        ):
+            await application(scope, receive, send)
+        else:
+            await denial(scope, receive, send)
+
+    return guard
 
 
 def _server(env: Env, episodes: Episodes) -> Server[Any]:
