@@ -285,7 +285,7 @@ class Pays(Riddle):
 
     def __init__(self, reward=0.0, name="correct"):
         super().__init__()
-        self.reward, self.name = float(reward), name
+        self.reward, self.name = reward, name
 
     def step(self, hidden, action):
         result = super().step(hidden, action)

@@ -1,3 +1,4 @@
+import math
 import os
 
 import psutil
@@ -6,12 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envwire import Action, InvalidRequest, make
+from envwire.checking import repeatability
 from envwire.checking.answers import find
 from envwire.checking.plays import Play, Start
 from envwire.testing import Verdict, assert_passes, check
 from tests.support import cli, sample
 
 slow = pytest.mark.integration
+
+
+@pytest.fixture(autouse=True)
+def waits_only_for_a_clock(request, monkeypatch):
+    if "Clock" not in request.node.name:
+        monkeypatch.setattr(repeatability, "_let_the_clock_move", lambda since: None)
 
 
 def faulty(name):
@@ -48,8 +56,8 @@ FAULTS = [
     case("HoldsLock", "snapshots", "replayed instead: TypeError", marks=slow, branching="copy"),
     case("StartsThread", "snapshots", "threads", marks=slow, branching="fork"),
     case("SharesMemoryAcrossForks", "snapshots", "after a snapshot", marks=slow, branching="fork"),
-    case("Pays", "finite rewards", "not finite", reward="nan"),
-    case("Pays", "finite rewards", "not finite", marks=slow, reward="-inf"),
+    case("Pays", "finite rewards", "not finite", reward=math.nan),
+    case("Pays", "finite rewards", "not finite", marks=slow, reward=-math.inf),
     case("Pays", "declared signals", "'bonus' is not in", name="bonus"),
     case("Pays", "empty answer", "earns 0.1", reward=0.1),
     case("AcceptsSubstring", "empty answer", "success", marks=slow),

@@ -22,7 +22,7 @@ def purity(subject: Subject) -> None:
         advice = "keep all that changes in `hidden`, not on `self`, and use neither a global generator nor the clock"
     else:
         advice = "use only the task, the seed and the actions: not the clock, an unseeded generator or earlier episodes"
-    time.sleep(max(int(subject.played_at) + 1 - time.time(), 0))  # So that a clock in whole seconds has moved.
+    _let_the_clock_move(subject.played_at)
     for play in subject.budget.take(plays, "episodes"):
         _compare(process, play, process.play_alone(play.start, play.actions), "when it is played again", advice)
     if subject.spec.branching == "pure":  # A live state is stepped again by replay, or from a snapshot.
@@ -84,6 +84,11 @@ def snapshots(subject: Subject) -> None:
                 raise stem.failure(warning)
         for branch in branches:
             _compare(process, play, branch, f"after a snapshot at step {step}", advice)
+
+
+def _let_the_clock_move(since: float) -> None:
+    """Also one that is read in whole seconds."""
+    time.sleep(max(int(since) + 1 - time.time(), 0))
 
 
 def _snapshot_steps(count: int) -> list[int]:

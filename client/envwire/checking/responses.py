@@ -106,15 +106,16 @@ def declared_signals(subject: Subject) -> None:
 
 
 def _junk(tools: Sequence[Tool]) -> Iterator[Action]:
-    for text in (*_ODD, *_LONG, *_CODE):
-        yield Action(text)
-        yield Action(f"<answer>{text}</answer>")
+    """Calls come first: they seldom end an episode, so they are cheap where time is short."""
     calls = [ToolCall("call", "no_such_tool", {"x": 1}), ToolCall(error="the call is not JSON")]
     for tool in tools:
         names = tool.parameters.get("properties", ())
         calls += [ToolCall("call", tool.name), ToolCall("call", tool.name, {"no_such_argument": 1})]
         calls += [ToolCall("call", tool.name, dict.fromkeys(names, value)) for value in _ARGUMENTS]
     yield from (Action(tool_calls=(call,)) for call in calls)
+    for text in (*_ODD, *_LONG, *_CODE):
+        yield Action(text)
+        yield Action(f"<answer>{text}</answer>")
 
 
 def _require_results(plays: Iterable[Play]) -> None:
