@@ -46,6 +46,7 @@ class Setting:
     instead: dict[str, str] = field(default_factory=dict)  # Edits to the page's blocks.
     saved_as: dict[str, str] = field(default_factory=dict)  # A file's name, and words of the block that it holds.
     not_run: dict[str, str] = field(default_factory=dict)  # Words of a block or a command, and why.
+    data: dict[str, str] = field(default_factory=dict)  # A path, and what it is in ENVWIRE_TEST_DATA.
     model: Callable = plain_model  # Makes what answers at port 8000.
     programs: Sequence[str] = ()
     suite: str = ""  # Whose virtual environment has the page's library.
@@ -55,7 +56,6 @@ class Setting:
 GSM8K_SERVER = sh("envwire serve --config gsm8k.toml")
 CATALOGUE_SERVER = sh("envwire serve --config catalogue.toml --workers 1")
 MAKE_RUN = sh("envwire serve --config examples/catalogue.toml --workers 1")
-TEST_DATA = '"$(cd "$CHECKOUT" && realpath "$ENVWIRE_TEST_DATA")"'
 TRAINER = """
 from envwire.training import dataset
 from tests.client.training.chat_models import spelt, tokenizer_for
@@ -87,7 +87,7 @@ SETTINGS = {
     "docs/configuration.md": Setting(slow=True),
     "docs/containers.md": Setting(before=[sh("mkdir levels results")]),
     "docs/evaluation.md": Setting(
-        before=[sh(f"cp {TEST_DATA}/gsm8k/test.jsonl openai/gsm8k/main")], model=published_gsm8k_solutions, slow=True
+        data={"openai/gsm8k/main/test.jsonl": "gsm8k/test.jsonl"}, model=published_gsm8k_solutions, slow=True
     ),
     "docs/grading.md": Setting(
         after=[python('assert step(None, "18", envwire.Action("<answer>18</answer>")).success')]
@@ -109,6 +109,7 @@ SETTINGS = {
         ],
         slow=True,
     ),
+    "docs/sandbox.md": Setting(programs=["bwrap"]),
     "docs/scaling.md": Setting(
         before=[
             sh(
@@ -117,7 +118,7 @@ SETTINGS = {
             )
         ],
         not_run={"differ in what they serve": "A line of the log, with random names."},
-        programs=["haproxy"],
+        programs=["haproxy", "openssl"],
         slow=True,
     ),
     "docs/security.md": Setting(programs=["openssl"]),
@@ -129,7 +130,10 @@ SETTINGS = {
         slow=True,
     ),
     "docs/tools.md": Setting(
-        before=[python("from my_module import MyEnv as Quiz")], after=[sh("envwire check python/shop:Shop")], slow=True
+        before=[python("from my_module import MyEnv as Quiz")],
+        after=[sh("envwire check python/shop:Shop")],
+        programs=["bwrap"],
+        slow=True,
     ),
     "docs/training.md": Setting(
         before=[
@@ -138,7 +142,11 @@ SETTINGS = {
             python(served("gsm8k")),
             python(TRAINER),
         ],
-        instead={"tasks=1000": "tasks=10", "None]: ...": "None]: return spelt(tokenizer, '18'), None"},
+        instead={
+            "<|endoftext|> <|im_end|>": "<|im_end|> <|endoftext|>",  # The stand-in vocabulary has another order.
+            "tasks=1000": "tasks=10",
+            "None]: ...": "None]: return spelt(tokenizer, '18'), None",
+        },
         slow=True,
     ),
     "docs/training/openrlhf.md": Setting(before=[GSM8K_SERVER], suite="openrlhf"),
@@ -155,12 +163,13 @@ SETTINGS = {
         not_run=dict.fromkeys(["cd AgentGym", "uvicorn", "envwire play"], "It needs a checkout of AgentGym.")
     ),
     "docs/adapters/alfworld.md": Setting(
-        before=[sh(f"export ALFWORLD_DATA={TEST_DATA}/alfworld")],
+        data={"alfworld": "alfworld"},
+        before=[sh("export ALFWORLD_DATA=$PWD/alfworld")],
         not_run={"alfworld-download": "It downloads."},
         suite="text_games",
     ),
     "docs/adapters/aviary.md": Setting(suite="aviary"),
-    "docs/adapters/code.md": Setting(slow=True),
+    "docs/adapters/code.md": Setting(programs=["bwrap"], slow=True),
     "docs/adapters/craftax.md": Setting(suite="craftax"),
     "docs/adapters/gem.md": Setting(suite="gem"),
     "docs/adapters/gymnasium.md": Setting(slow=True),

@@ -16,7 +16,7 @@ from tests.docs.pages import PAGES, examples
 from tests.docs.reader import Reader
 from tests.docs.settings import NEVER_RUN, SETTINGS, Setting
 from tests.fleet.support import program
-from tests.support import ROOT
+from tests.support import ROOT, data_file
 
 MODEL_PORT = "8000"
 _PORT = re.compile(r"(?<=[\w\]]:)\d{4,5}\b|(?<=--port )\d+|(?<=--http )\d+")
@@ -73,6 +73,9 @@ def furnish(folder, steps, setting, reader):
     shutil.copytree(Path(__file__).with_name("files"), folder, dirs_exist_ok=True)
     for name in ("examples", "deploy"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("clients", "secrets"))
+    for path, name in setting.data.items():
+        (folder / path).unlink(missing_ok=True)
+        (folder / path).symlink_to(data_file(name))
     for step in reversed(steps):
         names = [name for name, words in setting.saved_as.items() if words in step.text]
         names += _FILE_NAME.findall(step.text.partition("\n")[0]) + ["catalogue.toml"] * (step.language == "toml")

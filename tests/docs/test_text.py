@@ -41,7 +41,7 @@ def test_commands_parse(page):
         assert callable(cli.parse(shlex.split(line, comments=True)).run)
 
 
-@each_page
+@pytest.mark.parametrize("page", PAGES)
 def test_commands_in_the_prose_have_real_flags(page, capsys):
     for verb, rest in re.findall(r"^envwire ([a-z]+)(.*)", "\n".join(quoted(page)), re.MULTILINE):
         with pytest.raises(SystemExit, match="0"):
