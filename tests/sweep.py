@@ -21,9 +21,10 @@ from unittest import mock
 import psutil
 
 from envwire import EnvwireError, InvalidRequest, testing
-from envwire_server import probe
 from envwire_server.launching import worker_variables
 from envwire_server.pool.child import Local
+from envwire_server.probe import handle
+from envwire_server.probe.main import main as run_probe
 
 ROOT = Path(__file__).parent.parent
 LEDGERS = ROOT / ".tools/sweep"
@@ -64,12 +65,12 @@ class ForkedProbe(psutil.Process):
         if numpy_random := sys.modules.get("numpy.random"):
             numpy_random.seed()  # Or two probes would agree on what they draw without a seed.
         sys.argv[1:] = map(str, descriptors)
-        probe.main()
+        run_probe()
 
 
 def check(id, **options):
     try:
-        with mock.patch.object(probe, "spawn", ForkedProbe):
+        with mock.patch.object(handle, "spawn", ForkedProbe):
             report = testing.check(id, check_timeout=HANG_SECONDS, **options)
     except EnvwireError as error:
         reason = str(error).removeprefix(f"cannot load {id}: ")

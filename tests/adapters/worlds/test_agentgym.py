@@ -26,6 +26,8 @@ class Upstream(contextlib.ExitStack):
         self._root = upstream("ENVWIRE_TEST_AGENTGYM", "a checkout of WooooDyy/AgentGym")
         self._python = upstream("ENVWIRE_TEST_AGENTGYM_PYTHON", "a Python that has what its servers need")
         self._name, self._socket = name, self.enter_context(socket.create_server(("127.0.0.1", 0)))
+        # Uvicorn takes --fd for a Unix socket and leaves this out, and each reply would wait 40 ms.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self.http = self.enter_context(httpx.Client(base_url=f"{self.url}/{prefix}", timeout=600))
         self.start()
