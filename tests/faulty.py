@@ -201,7 +201,7 @@ class SharesModuleGenerator(Tally):
 
 
 class DeniesGlobalRandom(Tally):
-    def __init__(self, global_random=False):
+    def __init__(self, global_random: bool | str = False):
         super().__init__()
         self.global_random = global_random
 

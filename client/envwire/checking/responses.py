@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from envwire.checking.plays import Play, until_hang
 from envwire.checking.report import Failed, Skipped
@@ -29,7 +29,7 @@ def junk_actions(subject: Subject) -> None:
     play = max(subject.baseline(), key=lambda play: len(play.actions))
     openings = [[], play.actions[:1]] if len(play.actions) > 1 else [[]]
     tools = {tool.name: tool for tool in (*subject.spec.tools, *play.results[0].next_state.observation.tools)}
-    cases = [(opening, junk) for opening in openings for junk in _junk(list(tools.values()))]
+    cases = [(opening, junk) for opening in openings for junk in _junk([*tools.values()])]
     process, last = subject.process, None
     # Without time for a reset each, the actions share a reset, or follow each other while the episode lasts.
     is_hurried = process.reset_seconds * len(cases) > subject.budget.share
@@ -105,17 +105,15 @@ def declared_signals(subject: Subject) -> None:
     subject.require_play()
 
 
-def _junk(tools: Sequence[Tool]) -> Iterator[Action]:
-    """Calls come first: they seldom end an episode, so they are cheap where time is short."""
+def _junk(tools: Sequence[Tool]) -> list[Action]:
     calls = [ToolCall("call", "no_such_tool", {"x": 1}), ToolCall(error="the call is not JSON")]
     for tool in tools:
         names = tool.parameters.get("properties", ())
         calls += [ToolCall("call", tool.name), ToolCall("call", tool.name, {"no_such_argument": 1})]
         calls += [ToolCall("call", tool.name, dict.fromkeys(names, value)) for value in _ARGUMENTS]
-    yield from (Action(tool_calls=(call,)) for call in calls)
-    for text in (*_ODD, *_LONG, *_CODE):
-        yield Action(text)
-        yield Action(f"<answer>{text}</answer>")
+    called = [Action(tool_calls=(call,)) for call in calls]
+    said = [Action(form) for text in (*_ODD, *_LONG, *_CODE) for form in (text, f"<answer>{text}</answer>")]
+    return called + said if tools else said + called  # Where time is short, the usual kind gets it.
 
 
 def _require_results(plays: Iterable[Play]) -> None:

@@ -35,7 +35,8 @@ class ReplyDecoder:
     """Trainers decode without special tokens, and some models mark their reasoning with those."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer: Tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A processor holds one.
+        tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A processor holds one.
+        self._tokenizer = tokenizer
         self._special = {id for id, token in self._tokenizer.added_tokens_decoder.items() if token.special}
 
     def text(self, ids: Sequence[int]) -> str:

@@ -191,6 +191,13 @@ def test_trls_tool_loop_plays_a_tool_environment(client, tmp_path):
     assert log["envwire/failed"] == 0.25
 
 
+def test_trls_tool_loop_takes_no_reasoning_for_an_answer(client, tmp_path):
+    env, template = client.env("vault"), "qwen3_5_think"
+    factory = environment_factory(env, tokenizer_for(template))
+    _, batch = scripted(env, tmp_path, [["4203", "Hm.</think>4203"] * 2], template, environment_factory=factory)
+    assert batch["advantages"].tolist() == [-0.5, 0.5] * 2
+
+
 def test_a_control_token_in_a_tools_result_stays_text(client, tmp_path):
     env, tokenizer = client.env("vault"), tokenizer_for("qwen2_5")
     rounds = [[peek("a"), peek("forge"), "1", "1"], ["1", "1"]]
