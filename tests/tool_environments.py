@@ -70,6 +70,16 @@ class Ledger(LiveToolEnvironment[sqlite3.Connection]):
         return state.execute("select count(*) from notes").fetchone()[0] / 4
 
 
+class Exact(ToolEnvironment[None]):
+    functions = (calculator,)
+
+    def start(self, task, seed):
+        return TimeStep("What is 6 * 7?")
+
+    def grade(self, state, answer):
+        return answer == "42"
+
+
 class Harsh(Environment[str]):
     """A wrong answer costs 1, and any answer earns a little for its format."""
 

@@ -249,6 +249,12 @@ def test_your_own_questions_take_your_own_tools(name, function, tasks):
         assert env.spec.num_tasks == tasks
 
 
+def test_grade_gets_the_answer_without_its_reasoning():
+    with envwire.make("python/tests.tool_environments:Exact", runtime="inline") as env:
+        replies = ["42", "<think>41?</think>\n42\n", "<think>42"]
+        assert [env.step(env.reset(), reply).success for reply in replies] == [True, True, False]
+
+
 def test_a_live_environment_branches_by_replay():
     with inline("Ledger") as env:
         one = env.step(env.reset(), calls(("note", {"text": "a"}))).next_state

@@ -25,6 +25,7 @@ from envwire import (
 )
 from envwire.environment import BaseEnvironment, only_penalties
 from envwire.tools import FORMATS, parse_tool_calls
+from envwire_adapters.grading import without_reasoning
 from envwire_adapters.toolbox.functions import Handler, handler_for, handlers_in
 from envwire_adapters.toolbox.turn import CALLS_PER_TURN, Turn, settled
 from envwire_adapters.toolbox.usage import MONITORS, Usage, monitors, no_usage
@@ -133,7 +134,7 @@ class BaseToolEnvironment(BaseEnvironment, ABC, Generic[State]):
             or parse_tool_calls(action.text, self.tool_format, self.tools).tool_calls[: CALLS_PER_TURN + 1]
         )
         if not calls:
-            return replace(await self._judge(state, action.text, usage), hidden=episode)
+            return replace(await self._judge(state, self._answer_in(action.text), usage), hidden=episode)
         turn = Turn(self._handlers, self, state, usage)
         await turn.run(calls)
         observation = turn.observation(structured=bool(action.tool_calls))
@@ -146,6 +147,9 @@ class BaseToolEnvironment(BaseEnvironment, ABC, Generic[State]):
         rewards = only_penalties(wrong.rewards)
         success = None if wrong.success is None else False
         return TimeStep(observation, hidden=episode, rewards=rewards, truncated=True, success=success)
+
+    def _answer_in(self, reply: str) -> str:
+        return without_reasoning(reply).strip()
 
     async def _judge(self, state: State, answer: str, usage: Usage) -> TimeStep[Any]:
         verdict = await settled(self.grade(state, answer))

@@ -100,6 +100,9 @@ class WithTools(ToolEnvironment[Any]):
         )
         return [Action(tool_calls=(call,)), *self._inner.example_actions()]
 
+    def _answer_in(self, reply: str) -> str:
+        return reply  # As the environment would get it without tools.
+
     async def _verdict(self, state: Any, answer: str) -> TimeStep[Any]:
         verdict: TimeStep[Any] = await settled(self._inner.step(state, Action(answer)))
         if not (verdict.terminated or verdict.truncated or self._inner.max_steps == 1):
