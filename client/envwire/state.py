@@ -92,7 +92,8 @@ class EnvironmentSpec:
     branching: Literal["pure", "replay", "copy", "fork", "none"]
     deterministic: bool
     fingerprint: str = ""
-    """Changes with the data, the version and the options. Where two are equal, a task and seed mean the same."""
+    """Changes with the data, the version and the options. Where two are equal, a task and seed mean the same.
+    Added signals and attempts change only a second part, after a "+"."""
 
 
 class _OnFirstUse:

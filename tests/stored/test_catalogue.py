@@ -38,6 +38,7 @@ def test_its_environments_load_with_their_options(config, monkeypatch):
         rewards = envs["quiz"].score(1, "Lima").by_name()
         assert (envs["quiz"].spec.max_steps, rewards["correctness"].reward, rewards["correctness"].weight) == (2, 1, 2)
         assert (rewards["length"].reward_type, rewards["length"].weight) == (envwire.RewardType.FORMAT, 0.5)
+        assert envs["quiz"].spec.fingerprint.startswith("8a5fc618ffe56db1541d537517295e92+")  # Data sets hold it.
         assert envs["judged"].spec.signals == ("right", "tutor")
         state = envs["lake"].reset()
         for action in ("down", "down", "right", "right", "down", "right"):

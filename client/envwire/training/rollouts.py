@@ -145,7 +145,7 @@ class _TokenPolicy(Policy):
 
     def _open(self, messages: list[Message], tools: Sequence[Tool]) -> Transcript:
         # The model sees this opening and not the row's, so it may vary where the environment says that it does.
-        if self._spec.deterministic or self._spec.fingerprint != self._task.fingerprint:
+        if self._spec.deterministic:
             self._task.check(self._spec, messages)
         transcript = Transcript(self._template, self._task.opening(messages), tools, one_sample=self._one_sample)
         length, most = transcript.lengths[0], min(self._room.prompt, self._room.total - 1)

@@ -68,7 +68,7 @@ class Scorer:
         parsed, responses = list(map(Task.parse, tasks)), list(responses)  # pandas would index them by label.
         for row, task in enumerate(parsed):
             rows.setdefault(env := self._source.find(task), []).append(row)
-            if (task.digest or task.fingerprint != env.spec.fingerprint) and task not in self._checked:
+            if task.digest and task not in self._checked:
                 new.setdefault(env, set()).add(task)
         outcomes: dict[int, SignalBundle | EnvwireError] = {}
         unchecked: dict[Task, EnvwireError] = {}
@@ -78,7 +78,6 @@ class Scorer:
             outcomes.update(zip(rows[env], await with_retries(env.score_many, items), strict=True))
 
         async def check(env: AsyncEnv) -> None:
-            """A fingerprint may miss a change, such as that of a file which a user's class reads."""
             async for task, messages in openings(env, new[env]):
                 if isinstance(messages, EnvwireError):
                     unchecked[task] = messages

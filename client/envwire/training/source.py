@@ -44,25 +44,30 @@ class Source:
         return tuple(dict.fromkeys(name for env in self._envs for name in env.spec.signals))
 
     def find(self, task: Task) -> AsyncEnv:
-        """It may have changed since, so the caller must `Task.check` it."""
+        """Refuses another version. The caller must still `Task.check` the opening."""
         origin = task.env, task.fingerprint
         if origin not in self._found:
             self._found[origin] = self._choose(*origin)
         return self._found[origin]
 
     def _choose(self, name: str, fingerprint: str) -> AsyncEnv:
-        # A catalogue's name stands for whatever the operator makes of it. An id says nothing of the options.
-        named = [env for env in self._envs if env.spec.name == name and "/" not in name]
-        if matches := named or [env for env in self._envs if env.spec.fingerprint == fingerprint]:
-            return matches[0]
-        matches = [env for env in self._envs if public_name(env.spec.name) == name] or self._envs
-        if len(matches) != 1:
-            offered = ", ".join(repr(public_name(env.spec.name)) for env in matches)
+        alike = [env for env in self._envs if _own_part(env.spec.fingerprint) == _own_part(fingerprint)]
+        if not alike:
             raise InvalidRequest(
-                f"the data set was made from {name!r}, and none of {offered:.500} is clearly that. Make the data set "
-                "again from this server, with --address and the name that it is served under."
+                f"the data set was made from another version of {name!r} (other data, options or declared version). "
+                "Make the data set again, or serve the environment as it was."
             )
-        return matches[0]
+        # A catalogue's name stands for whatever the operator adds to it. An id says nothing of that.
+        named = [env for env in alike if env.spec.name == name and "/" not in name]
+        if matches := named or [env for env in alike if env.spec.fingerprint == fingerprint]:
+            return matches[0]
+        if len({env.spec.fingerprint for env in alike}) > 1:
+            offered = ", ".join(repr(public_name(env.spec.name)) for env in alike)
+            raise InvalidRequest(
+                f"{offered:.500} all have the tasks of {name!r}, with different signals. Make the data set again from "
+                "this server, with --address and the name of the one to train on."
+            )
+        return alike[0]
 
     def _list(self, client: Client) -> Future[list[EnvironmentSpec]]:
         """Callers share one request. With a thread each, a batch would sit out an outage a few samples at a time."""
@@ -72,3 +77,7 @@ class Source:
                 self._listing = thread.submit(client.environments)
                 thread.shutdown(wait=False)
             return self._listing
+
+
+def _own_part(fingerprint: str) -> str:
+    return fingerprint.partition("+")[0]

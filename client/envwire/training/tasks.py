@@ -27,11 +27,11 @@ class Task:
     env: str
     """The environment's name where the data set was made."""
     fingerprint: str
-    """Finds the environment where it is served under another name."""
+    """Of the environment, which may be served under another name, and with other added signals."""
     task: int
     seed: int = 0
     digest: str | None = None
-    """Of the task's first messages. Weights and graders may change, as long as the question is the same."""
+    """Of the task's first messages. A fingerprint may miss a change, as in a file that a user's class reads."""
     system: str | None = None
     """The data set's system prompt, for a trainer that does not hand over a row's messages."""
 
@@ -47,8 +47,7 @@ class Task:
 
     def check(self, spec: EnvironmentSpec, messages: Sequence[Message]) -> None:
         """Refuse an environment in which this task, which it opened with `messages`, has become another."""
-        is_same = digest_of(messages) == self.digest if self.digest else spec.fingerprint == self.fingerprint
-        if not is_same:
+        if self.digest and digest_of(messages) != self.digest:
             raise InvalidRequest(
                 f"task {self.task} of {public_name(spec.name)!r} does not open as it did when the data set was made "
                 f"from {self.env!r}. Make the data set again, or serve the environment as it was."

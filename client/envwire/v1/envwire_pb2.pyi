@@ -518,7 +518,7 @@ class EnvironmentSpec(_message.Message):
     """False where the same state and action may give another result."""
     fingerprint: _builtins.str
     """Changes with the environment's data, version and options. Where two are equal, a task and a
-    seed mean the same in both.
+    seed mean the same in both. Added signals and attempts change only a second part, after a "+".
     """
     @_builtins.property
     def signals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -56,12 +56,15 @@ class Blueprint:
         identity = env.identity()
         if identity is None:
             identity = [entry.id, _telling_options(self._factory, entry.options), self.spec.num_tasks]
-        if self.additions:
-            self.spec, identity = self.additions.amend(self.spec), [identity, self.additions.identity()]
         # Two of a user's classes may well have the same data, and so the same identity.
         kind = entry.id if adapter == "python" else adapter
         self.fingerprint = chain(b"", _stable_bytes([kind, self.spec.version, identity]))
-        self.spec = dataclasses.replace(self.spec, fingerprint=self.fingerprint.hex())
+        parts = [self.fingerprint]
+        if self.additions:
+            self.spec = self.additions.amend(self.spec)
+            self.fingerprint = chain(self.fingerprint, _stable_bytes(self.additions.identity()))
+            parts.append(self.fingerprint)
+        self.spec = dataclasses.replace(self.spec, fingerprint="+".join(part.hex() for part in parts))
 
     def create(self) -> Any:
         # An episode that changes a list or an array from its options must not change it for the others.

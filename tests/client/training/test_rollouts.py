@@ -37,8 +37,9 @@ async def test_each_turns_reward_is_on_its_last_token(play):
     assert text_of(sample).endswith("user\nlower<|im_end|>\n<|im_start|>assistant\n3<|im_end|>")
 
 
-async def test_an_episode_is_played_if_its_task_opens_as_it_did(play):
-    assert (await play("guess", ["3"], exported={"fingerprint": "other"})).score.success
+async def test_an_episode_is_played_only_if_its_task_is_as_it_was(play):
+    with pytest.raises(InvalidRequest, match="another version"):
+        await play("guess", [], exported={"fingerprint": "other"})
     with pytest.raises(InvalidRequest, match="does not open as it did"):
         await play("guess", [], exported={"digest": "other"})
 

@@ -59,12 +59,12 @@ def test_a_data_set_follows_its_environment_to_another_name(address):
         assert Scorer(local).score([reference(local, 1)], ["7001"]) == [RIGHT]
 
 
-def test_a_task_that_has_become_another_is_refused_and_the_rest_are_scored(sums):
+def test_a_data_set_of_another_version_is_refused_though_this_task_opens_alike(sums):
     with envwire.make(id_of("Sums"), runtime="inline", distinct=5) as other:
-        same, changed = dataset(other, [1, 6])["task"]
-    assert Scorer(sums).score([same], ["7001"]) == [RIGHT]
-    with pytest.raises(InvalidRequest, match=r"task 6 of 'sums' does not open as it did.* Make the data set again"):
-        Scorer(sums).score([same, changed], ["7001", "7001"])
+        rows = dataset(other, [1])
+    assert rows[0]["prompt"][-1]["content"] == dataset(sums, [1])[0]["prompt"][-1]["content"]
+    with pytest.raises(InvalidRequest, match=r"another version of .*Sums.* Make the data set again"):
+        Scorer(sums).score(rows["task"], ["7001"])
 
 
 def test_a_changed_question_is_refused_where_the_fingerprint_misses_it(tmp_path):
@@ -86,11 +86,18 @@ def test_a_data_set_outlasts_new_weights_and_signals(sums):
     assert score.weighted == {"correct": 1.0, "format": 2.0, "length": 0.0, "size": 0.04}
 
 
-def test_among_many_a_changed_environment_is_found_by_its_name(address, sums):
-    task = replace(Task.parse(dataset(sums, [1])[0]["task"]), fingerprint="other")
-    assert Scorer(address).score([task.reference], ["7001"])[0].total == 1.5
-    with pytest.raises(InvalidRequest, match=r"none of .*'sums'.* is clearly that"):
-        Scorer(address).score([replace(task, env="python/lost:Sums").reference], ["7001"])
+def test_among_environments_with_the_same_tasks_the_name_or_the_signals_decide():
+    catalogue = "".join(
+        f'envs.{name} = {{ id = "{id_of("Sums")}", signals.format.weight = {weight} }}\n'
+        for name, weight in (("light", 1), ("heavy", 9))
+    )
+    with serve(catalogue=catalogue, workers=1) as server, envwire.Client(server.address) as client:
+        heavy = Task.parse(reference(client.env("heavy"), 1))
+        tasks = [replace(heavy, env="light").reference, replace(heavy, env="renamed").reference]
+        assert [score.total for score in Scorer(server.address).score(tasks, ["7001"] * 2)] == [2, 10]
+        plain = replace(heavy, env="renamed", fingerprint=heavy.fingerprint.partition("+")[0])
+        with pytest.raises(InvalidRequest, match="'light', 'heavy' all have the tasks of 'renamed'"):
+            Scorer(server.address).score([plain.reference], ["7001"])
 
 
 def test_shuffled_columns_of_pandas_keep_their_pairs(sums):
