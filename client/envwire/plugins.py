@@ -17,7 +17,8 @@ from typing import Any
 from envwire import InvalidRequest, hints
 
 _ACCESS = re.compile(r"(.*_)?(url|api_key|access_token|auth_token|password)")
-_NUMERIC, _TEXTUAL = re.compile(r"\b(bool|int|float)\b"), re.compile(r"\b(str|Literal|Path|PathLike|Any|object)\b")
+_NUMERIC_TYPE = re.compile(r"(\W|\b(bool|int|float|None|NoneType|Optional|Union|[Ll]ist|[Tt]uple|Sequence)\b)+")
+_NUMBER_OR_BOOLEAN = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?|true|false|yes|no|on|off", re.IGNORECASE)
 _LIKE_A_PATH = re.compile(r"[./]\w|\w/")
 
 
@@ -66,7 +67,7 @@ def check_options(factory: Callable[..., Any], options: Mapping[str, Any], own: 
         if name not in named:
             if not takes_any:
                 raise hints.unknown("option", name, [*named, *own])
-        elif isinstance(value, str) and (expected := _numeric_type(named[name])):
+        elif isinstance(value, str) and (expected := _type_meant(named[name], value)):
             raise InvalidRequest(f"the option {name!r} must be of type {expected}, not the text {value!r}")
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in options:
@@ -98,9 +99,10 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str) and bool(_LIKE_A_PATH.search(value)) and os.path.exists(value)
 
 
-def _numeric_type(parameter: inspect.Parameter) -> str | None:
-    """Its declared type, or else its default's, where that is made of numbers and admits no text."""
+def _type_meant(parameter: inspect.Parameter, text: str) -> str | None:
+    """The numeric type that this text was given in place of. A default does not rule text out: `mode=0`, or "auto"."""
     if parameter.annotation is parameter.empty:
-        return type(parameter.default).__name__ if isinstance(parameter.default, int | float) else None
-    declared = inspect.formatannotation(parameter.annotation).strip("'")
-    return declared if _NUMERIC.search(declared) and not _TEXTUAL.search(declared) else None
+        is_misspelt = isinstance(parameter.default, int | float) and _NUMBER_OR_BOOLEAN.fullmatch(text.strip())
+        return type(parameter.default).__name__ if is_misspelt else None
+    declared = re.sub(r"'|typing\.|collections\.abc\.", "", inspect.formatannotation(parameter.annotation))
+    return declared if _NUMERIC_TYPE.fullmatch(declared) and re.search("bool|int|float", declared) else None

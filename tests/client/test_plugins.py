@@ -37,6 +37,15 @@ def test_text_is_refused_only_where_no_text_can_be_meant():
             plugins.check_options(factory, {name: "3"})
 
 
+def test_a_default_or_an_unknown_type_leaves_room_for_words():
+    def factory(global_random=False, mode=0, level: "int | Level" = 1): ...  # noqa: F821
+
+    plugins.check_options(factory, {"global_random": "random", "mode": "auto", "level": "hard"})
+    for text in ("3", "-0.5", "1,000", "1e-3", "no", "False"):
+        with pytest.raises(InvalidRequest, match="'mode' must be of type int"):
+            plugins.check_options(factory, {"mode": text})
+
+
 def test_a_misspelt_class_gets_the_nearest_name():
     with pytest.raises(InvalidRequest, match="Did you mean 'Countdown'"):
         plugins.load_attribute("tests.environments:countdown")
