@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from envwire import InvalidRequest, RewardType
 from envwire_adapters.grading import Grade, format_signal, grade, marked_answer, without_reasoning
+from envwire_adapters.grading.extraction import action_in
 
 CASES = Path(__file__).parent / "cases"
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -72,6 +73,19 @@ def test_reasoning_is_dropped(response, reply):
 )
 def test_marked_answer(response, answer):
     assert marked_answer(response) == answer
+
+
+@pytest.mark.parametrize(
+    ("response", "action"),
+    [
+        ("Hm.\n**ACTION**: up", "up"),
+        ("Hm. <Action>up</action>", "up"),
+        ("Reaction: up", "Reaction: up"),
+        ("<an action>up", "<an action>up"),
+    ],
+)
+def test_action_in(response, action):
+    assert action_in(response) == action
 
 
 @pytest.mark.parametrize(

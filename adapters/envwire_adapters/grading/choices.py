@@ -26,7 +26,8 @@ _LEADING = re.compile(
 )
 _TRAILING = re.compile(r"(.+) \((?:[Oo]ption )?([A-Z])\)")
 _REJECTION = re.compile(
-    r"\b(?:[A-Z]\)? is false|[Rr]ul\w+ out|[Ee]liminat|[Ee]xclud|[Rr]eject|unlikely|worst|consider|look at)"
+    r"\b(?:[A-Z]\)? is false|[Rr]ul\w+ out|[Ee]liminat|[Ee]xclud|[Rr]eject|unlikely"
+    r"|worst (?:option|choice|answer)|[Ll]et(?:'s| me| us) (?:consider|look))"
 )
 _LISTED = re.compile(r"(?:^|[\n,;] ?|\. )[(\[]?[A-Z][.):\]](?:\s|$)|\s[A-Z][.)] |\b(?:or|and) \(?[A-Z]\b")
 _CAPITAL = re.compile(r"(?<![\w'.\u00b0-])(?:\(([a-zA-Z])\)|([A-Z])(?![\w'+#-]|\.\w))")

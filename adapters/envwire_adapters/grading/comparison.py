@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from envwire_adapters.grading.choices import LETTER, is_same_choice, picked
-from envwire_adapters.grading.notation import bare, formulas, same_spelling, without_dollars
+from envwire_adapters.grading.notation import bare, formulas, same_spelling, tidy, without_dollars
 from envwire_adapters.grading.phrasing import (
     HEDGE,
     breaks_off,
@@ -36,14 +36,15 @@ _ASSIGNMENT = re.compile(r"([A-Za-z](?:_\{?\w+\}?)?) ?= ?([^=]+)")
 _SEPARATOR = re.compile(r"[(\[{]|[)\]}]|(,? (?:and|or) |[;\n]|,(?!\d{3}(?!\d)))")
 _RESTATED = re.compile(r"([^()]+?)(?:,? or ([^()]+)| \(([^()]+)\))")
 _SET = re.compile(r"(?:[a-z] ?(?:\\in|∈) ?)?\\?\{((?:(?!\\[{}]|\\mid|[|:]).)*?)\\?\}")
-_NO_UNKNOWN = re.compile(r"\\?[A-Za-z]{2,}|[A-Za-z]'*\([^()]*\)|(?<=\d) ?x ?(?=\d)|_\w+")
-_INFERENCE = re.compile(r"(?:So|Thus|Therefore|Hence)\b")
-_NAME = re.compile(r"(?!(?:Sure|Okay|OK|Certainly|Hmm|Well|Right)$)(?:[A-Z][\w'.-]*(?: |$)){1,4}")
+_IN_ONE_UNKNOWN = re.compile(r"(?:\\frac|\\sqrt)?[-+*/^|({\d.]*([a-z])(?:[-+/^|)}](?:[-+*/^|(){}\d.]|\1)*)?")
+_INFERENCE = re.compile(r"(?:So|Thus|Therefore|Hence|Its?|His|Her|Their|That)\b")
+_NAME = re.compile(r"(?!(?:Yes|Sure|Okay|OK|[A-Z]\w+(?:ain|ute|ite)ly|Hmm|Well|Right)$)(?:[A-Z][\w'.-]*(?: |$)){1,4}")
 _ASKS_FOR_ORDER = re.compile(
     r"\b(?:sort|arrange|rank|respectively|ascending|descending|alphabetical|chronological"
     r"|(?:increasing|decreasing|reverse|correct|that|this|what) order|in order\b(?! to| for)|order (?:the|from)"
-    r"|(?:\w+est|least|left|first) to (?:\w+est|least|right|last)|sequence|next \w+ (?:terms|numbers|letters)"
-    r"|coordinates|prints?\b|output|(?:find|are|for|values of) \$?[a-z]\$?(?:, \$?[a-z]\$?)*,? and \$?[b-z]\b)",
+    r"|(?:\w+est|least|left|first) to (?:\w+est|least|right|last)|next \w+ (?:terms|numbers|letters)"
+    r"|(?:what|correct|(?:continue|complete) the) sequence|(?<!-)coordinates|prints?\b|output(?=\?| of)"
+    r"|(?:find|are|solve for|values of) \$?[a-z]\$?(?:, \$?[a-z]\$?)*,? and \$?[b-z]\b)",
     re.IGNORECASE,
 )
 
@@ -109,11 +110,15 @@ class Comparison:
         concludes = bool(earlier) and " " in last and not LETTER.fullmatch(last.split()[0].rstrip(".:"))
         if not concludes or kind is Kind.NUMBER or HEDGE.search(last) or not self._concludes(bare(last), kind):
             return False
-        # After "The capital is Lyon", a closing "The largest city is Paris" is a remark.
-        opening = bare(earlier[0])
-        if kind is not Kind.TEXT or _INFERENCE.match(last) or opening.endswith("!"):
-            return True
-        return not any(map(self.is_rival, named_in(opening)[:1] or [opening]))
+        return kind is not Kind.TEXT or not self._is_remark(last, after=earlier[0])
+
+    def _is_remark(self, last: str, after: str) -> bool:
+        """As "The largest city is Paris" is after "The capital is Lyon", where the question asks for no city."""
+        if not self.question or _INFERENCE.match(last) or not after.endswith("."):
+            return False
+        if any(word in self.question.lower() for word in re.findall(r"\b[a-z]{4,}", last)):
+            return False
+        return any(map(self.is_rival, named_in(bare(after))[:1] or [bare(after)]))
 
     def _concludes(self, sentence: str, kind: Kind) -> bool:
         if kind is Kind.CHOICE or formulas(sentence):
@@ -242,11 +247,9 @@ def _result(calculation: str) -> str:
 def _is_unsolved(equation: str, question: str) -> bool:
     """As "2x = 4" is, unless the question asks for 2x."""
     left, *right = _EQUALS.split(equation.replace(" ", ""))
-    if len(right) != 1 or left.startswith(("\\lim", "\\int", "\\sum", "\\prod")) or left in question.replace(" ", ""):
+    if len(right) != 1 or len(left) == 1 or not (unknown := _IN_ONE_UNKNOWN.fullmatch(left)):
         return False
-    expression = _NO_UNKNOWN.sub("", left)
-    unknowns = set(re.findall("[a-z]", expression)) - set(right[0])
-    return len(unknowns) == 1 and re.search(r"[\d|]", expression) is not None
+    return unknown[1] not in right[0] and left not in tidy(question).replace(" ", "")
 
 
 def _both_signs(answer: str) -> list[str]:

@@ -18,7 +18,8 @@ _DATES = [
     ]
 ]
 _TIME = re.compile(r"0?(\d\d?)(?::00|(:\d\d))? ?([ap])\.?m")
-_ERA = re.compile(r"(\d+) ?b\.?c(?:\.?e)?")
+_ERA = re.compile(r"(?:in )?(\d+) ?b\.?c(?:\.?e)?")
+_DECADE = re.compile(r"(?:in )?(?:the )?(\d{3}0)'?s")
 
 
 def moment(text: str) -> str | None:
@@ -27,6 +28,8 @@ def moment(text: str) -> str | None:
         return time.expand(r"\1\2 \3m")
     if era := _ERA.fullmatch(text):
         return f"{era[1]} bc"
+    if decade := _DECADE.fullmatch(text):
+        return f"{decade[1]}s"
     for date in filter(None, (pattern.fullmatch(text) for pattern in _DATES)):
         month = _MONTH_NUMBERS.get(date["month"]) or int(date["month"])
         return f"day {int(date['day'])} of month {month} of {date['year']}"

@@ -16,7 +16,8 @@ _OTHER_REASONING_TAGS = {
     "<|channel|>final<|message|>": "</think>",
 }
 _ANSWER_TAG = re.compile(r"<(/?)(?:final_)?answer>", re.IGNORECASE)
-_ACTION_MARK = re.compile(r"(?:(?<=<)|(?<=</))action(?=>)|\baction(?=\**:)", re.IGNORECASE)
+_ACTION_MARK = re.compile(r"[Aa](?i:ction)(?:(?:(?<=<.{6})|(?<=</.{6}))(?=>)|(?<!\w.{6})(?=\**:))")
+"""It looks behind only once it has the word, which makes the search several times faster."""
 _MOST_MARKS = 1000
 """How many marks of one kind are tried, from the end. A flood of empty ones would hold a worker for seconds."""
 

@@ -67,7 +67,10 @@ def grade(
     text = tidy(written) or written.strip()
     if not text:
         return _WRONG
-    case = (text, marked is not None, corrected_to(reply), golds, choices, question)
+    ends_in_mark = marked is not None and marked.isalnum() and reply.endswith((f" {marked}", f">{marked}</answer>"))
+    if ends_in_mark and text in golds:
+        return _RIGHT
+    case = (text, marked is not None, None if ends_in_mark else corrected_to(reply), golds, choices, question)
     try:
         return _RIGHT if _is_correct(*case, _no_formulas) else _WRONG
     except _NeedsAlgebra:

@@ -50,7 +50,8 @@ _INITIAL = re.compile(r"(?<=\b[a-z])\. ?(?=[a-z]\b)")
 _SYMBOL = re.compile(r"(?:[\d.]+ ?)?(?!NO|No|OK|Ok|AM|PM)(?=[a-z]?[A-Z])[A-Za-z]{2}")
 _PAUSE = re.compile(r"(?:, |(?<=[a-z])\. )(?=[^\W\d])|(?<=[a-z]{2})-(?=[a-z]{2})")
 _SUBSCRIPT = re.compile(r"(?<=[a-z])_(?=\d)")
-_ARTICLE = re.compile(r"^(?:the|an?) (?=\w)(?!(?:major|minor|flat|sharp|positive|negative)\b)")
+_ARTICLE = re.compile(r"^(?!a(?: flat| sharp)?(?: major| minor| positive| negative)?$)(?:the|an?) (?=\w)")
+"""But not the "A" of a note, a key or a blood group."""
 _SYNONYMS = {"true": "yes", "false": "no"}
 
 
@@ -99,7 +100,7 @@ def same_spelling(one: str, other: str) -> bool:
 def spelling(text: str) -> str:
     """What two ways to write the same name or phrase have in common."""
     words = " ".join(without_dollars(text).casefold().split()).replace(" & ", " and ")
-    if any(map(str.isdigit, words[:1] + words[-3:])) and (date := moment(words)):
+    if any(map(str.isdigit, words[:1] + words[-5:])) and (date := moment(words)):
         return date
     if words.endswith("!") and words[-3:-1].isalpha():  # Not a factorial.
         words = words[:-1]

@@ -22,7 +22,8 @@ DISBELIEF = re.compile(
 )
 GIVING_UP = re.compile(
     r"\b(?:I (?:can ?not|can't|do not|don't|am unable to) (?:know|tell|say|answer|determine|solve)"
-    r"|(?:can ?not|can't) be (?:determined|answered|known)|is unknown|(?:not enough|insufficient) information)\b",
+    r"|(?:can ?not|can't) be (?:determined|answered|known)|is unknown(?! \w|, so)"
+    r"|(?:not enough|insufficient) information)\b",
     re.IGNORECASE,
 )
 RETRACTION = re.compile(r"(?:is|was) (?:wrong|incorrect|not|too)\b|(?:is|was)n't|cannot be|can't be")
@@ -33,8 +34,12 @@ _CORRECTION = re.compile(
     r"|(?:my|made a) mistake|(?:I was|that is|that's) wrong|wrong(?=[.,] the (?:correct )?answer))",
     re.IGNORECASE,
 )
-_CUES = ("answer is", "it is", "it's", "i meant", "i mean", "should be", "must be")
-_LAST_WORD = re.compile(rf"\b(?:{'|'.join(_CUES)})(?: actually)?:? ([^.!?,;()\n]+(?:[.,]\d+)*)[.!)]*$", re.IGNORECASE)
+_CUES = ("answer is", "it is", "it's", "i mean", "should be", "must be")
+_LAST_WORD = re.compile(
+    r"(?<!said )\b(?:(?:answer|it|that) (?:should|must) be|answer is|it is|it's|i meant?)(?: actually)?:? "
+    r"([^.!?,;()\n]+(?:[.,]\d+)*)[.!)]*$",
+    re.IGNORECASE,
+)
 _BREAKS_OFF = re.compile(r"(?: (?:the|to|by|of|and|we|is|then|so|that|which|need|multiply|divide)|[=+,:(])\s*\Z")
 
 _STATEMENT = re.compile(
@@ -57,7 +62,9 @@ _EXPLAINS = re.compile(
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?]) |\n")
 _MADE = "(?:written|painted|composed|directed|discovered|invented|founded|created)"
-_COPULA = re.compile(rf"\b(?:(?:is|are|was|were)(?: {_MADE} by| called)?|it's|would be):? ", re.IGNORECASE)
+_COPULA = re.compile(
+    rf"\b(?:(?:is|are|was|were)(?: {_MADE} by| called)?|it's|would be|happened|occurred):? ", re.IGNORECASE
+)
 _GLOSS = re.compile(r"([^()\n]+) \((?!and )(?=\d*[^\W\d])([^(),]+)\)")
 _DEFINITION = re.compile(r"the [\w' -]+")
 
@@ -100,7 +107,7 @@ def corrected_to(reply: str) -> str | None:
     ending = " ".join(sentences(tidy(ending))[-2:])
     correction = _CORRECTION.search(ending)
     last_word = correction and _LAST_WORD.search(ending, correction.start())
-    return bare(last_word[1]) if last_word else None
+    return bare(last_word[1]) if last_word and ", if " not in ending else None
 
 
 def breaks_off(reply: str) -> bool:

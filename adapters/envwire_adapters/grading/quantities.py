@@ -82,8 +82,8 @@ _WORD = re.compile(r"[$€£¥₹¢]|(?:°|[^\W\d_]|/)+(?:\^\{?[23]\}?)?")
 _UNIT_FACTOR = re.compile(r"[^/^\d]+")
 ARITHMETIC = re.compile(
     r"\b(?:squared|cubed|factorial|root|sqrt|power|pi|plus|minus|negative|divided|multiplied|twice|double"
-    r"|half|halves|third|(?:four|fif|ten|hundred)th|(?:six|seven|eigh|nin|twelf|thousand)ths|reciprocal|multiple"
-    rf"|divisible|mod|modulo|log|ln|sin|cos|tan|than|least|most|between|{'|'.join(_SCALES)})s?\b|[πΠ]",
+    r"|half|halves|third|(?:four|fif|ten|hundred)th|(?:six|seven|eigh|nin|twelf|thousand)ths|divisible|mod|modulo"
+    rf"|(?:reciprocal|multiple)s? of|log|ln|sin|cos|tan|than|least|most|between|{'|'.join(_SCALES)})s?\b|[πΠ]",
     re.IGNORECASE,
 )
 """Words beside which a number does not stand for itself."""
@@ -95,7 +95,7 @@ ALTERATION = re.compile(
     | (?:\ ?(?!(?:in|on|at|by|of|for|from|with|after|over|per|every|each)\b)[°A-Za-z]+\b)?\ (?:
         below\ zero | onwards? | at\ (?:most|least) | \(in\ (?:{"|".join(_SCALES)})s\)
       | (?:grand|mil|[mb]n|and\ (?:up|above|below|over|under|more|later|earlier))\b(?![\ -]\w)
-      | (?:(?:and|to|point|remainder|out\ of)\ )?(?:{_SPELT})\b(?!-)
+      | (?:(?:and|(?<=\d\ )to|point|remainder|out\ of)\ )?(?:{_SPELT})\b(?!-)
       | (?:times|over)\ [b-z]\b
     )
     """,
