@@ -64,7 +64,7 @@ class SkyRLEnvironment(Environment[Progress]):
     def setup(self) -> None:
         if file_format(self._path.name) not in FORMATS or not self._path.is_file():
             raise InvalidRequest(f"option 'data' must name a Parquet or JSONL file, and {self._path} is none")
-        reader = TableReader(ColumnNames("prompt", self._kind.gold_column, None), "utf-8-sig", None)
+        reader = TableReader(ColumnNames("prompt", self._kind.gold_column, None))
         self._tasks = [
             self._task(row, f"{place} {number}")
             for place, number, row in reader.rows(str(self._path), self._path.name)

@@ -39,7 +39,7 @@ class ProblemReader:
 
     def read(self, source: str) -> list[Problem]:
         path, problems = _path_of(source), []
-        table = TableReader(ColumnNames(self.prompt_column or _PROMPTS, self.tests_column, ""), "utf-8-sig", None)
+        table = TableReader(ColumnNames(self.prompt_column or _PROMPTS, self.tests_column, ""))
         for place, number, row in table.rows(str(path), path.name):
             try:
                 problems.append(self._problem(row))

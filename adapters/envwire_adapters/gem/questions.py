@@ -131,7 +131,7 @@ class _FromDataSet(Questions):
         from envwire_adapters.huggingface.sources import read_rows
         from envwire_adapters.huggingface.tables import TableReader
 
-        reader = TableReader(ColumnNames(self._columns[0], self._columns[1], None), "utf-8-sig", None)
+        reader = TableReader(ColumnNames(self._columns[0], self._columns[1], None))
         self._rows: list[tuple[str, list[str]]] = []
         for place, number, row in read_rows(self._source, reader, config=None, split=self._split, revision=None):
             question, gold = map(row.get, self._columns)

@@ -64,7 +64,7 @@ class QuestionAnswering(Environment[Gold]):
 
     def setup(self) -> None:
         names = ColumnNames(self.question_column, self.answer_column, self.choices_column)
-        reader = TableReader(names, self.encoding, self.decimal_mark)
+        reader = TableReader(names, self.encoding, self.decimal_mark, doubts_answers=True)
         rows = read_rows(self.source, reader, config=self.config, split=self.split, revision=self.revision)
         self._tasks = Tasks(rows, names, self.answer_format)
         self.num_tasks = len(self._tasks)

@@ -20,7 +20,8 @@ def read_rows(
     elif not path.exists():
         if _names_a_path(source):
             raise InvalidRequest(f"there is no file {path.absolute()}; an absolute path is huggingface//path")
-        yield from _data_set_rows(source, replace(reader, is_published=True), config, split, revision)
+        # The user cannot correct a published file.
+        yield from _data_set_rows(source, replace(reader, doubts_answers=False), config, split, revision)
     elif file_format(source) not in FORMATS:
         raise InvalidRequest(f"cannot read {path.name}: save it as one of {', '.join(FORMATS)}, in UTF-8")
     elif config or split or revision:

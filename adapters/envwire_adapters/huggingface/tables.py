@@ -44,10 +44,11 @@ def file_format(name: str) -> str:
 @dataclass(frozen=True)
 class TableReader:
     names: ColumnNames
-    encoding: str
-    decimal_mark: str | None
-    is_published: bool = False
-    """The user cannot correct a published file, so its answers are taken as they stand."""
+    encoding: str = "utf-8-sig"
+    decimal_mark: str | None = "."
+    """None stops at an answer that may have a decimal comma, and asks for an option of this name."""
+    doubts_answers: bool = False
+    """Whether to stop at one that a spreadsheet may have changed. Only envwire's grader can follow the advice."""
 
     def __post_init__(self) -> None:
         try:
@@ -120,7 +121,7 @@ class TableReader:
             ) from None
 
     def _gold(self, written: str, cells: list[str], delimiter: str) -> str:
-        if not self.is_published:
+        if self.doubts_answers:
             refuse_if_changed(written, cells)
         return with_decimal_point(written, delimiter, self.decimal_mark)
 

@@ -157,6 +157,13 @@ def test_mathematics_is_the_librarys(client):
     assert {transcript.start[0] for transcript in transcripts if transcript.turns[-1].reward} == {0, 1, 2, 3}
 
 
+def test_a_csv_files_answers_are_taken_as_written(tmp_path):
+    golds = ["1,2", "(12)", "05/01/2020"]
+    (tmp_path / "a.csv").write_text("problem,answer\n" + "".join(f'q,"{gold}"\n' for gold in golds))
+    with envwire.make("gem/math:GSM8K", runtime="inline", dataset=tmp_path / "a.csv") as env:
+        assert [env.reveal(env.reset(task)).gold for task in range(3)] == [[gold] for gold in golds]
+
+
 def test_trivia_is_the_librarys(tmp_path):
     rows = [{"problem": "Norway's capital?", "answer": ["Oslo", "Christiania"]}]
     library = QaEnv(dataset=Dataset.from_list(rows), question_key="problem")
