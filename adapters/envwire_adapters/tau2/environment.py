@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _CHECKOUT = Checkout(
     "sierra-research/tau2-bench",
     "tau2/registry.py",
-    needs="Python 3.12 or 3.13, `pip install -e` of its checkout, and the checkout's data folder",
+    needs="Python 3.12 or 3.13, aiohttp, `pip install -e` of its checkout, and the checkout's data folder",
     source="src",
 )
 
