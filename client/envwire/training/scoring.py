@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from envwire import wire
 from envwire.agents.loops import run_blocking
 from envwire.conversation import Action
 from envwire.env import AsyncEnv
 from envwire.errors import EnvwireError, InvalidRequest, Unavailable
 from envwire.signals import SignalBundle
 from envwire.training.failures import with_retries
-from envwire.training.openings import openings
 from envwire.training.source import EnvOrAddress, Source
 from envwire.training.tasks import Task
+from envwire.transport.requests import ScoreWithOpening
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,6 @@ class Scorer:
 
     def __init__(self, source: EnvOrAddress) -> None:
         self._source = Source(source)
-        self._checked: set[Task] = set()
 
     def score(self, tasks: Sequence[str], responses: Sequence[str | Action]) -> list[Score | EnvwireError]:
         """A score for each reference and response, with the error in the place of one that kept failing."""
@@ -64,30 +65,16 @@ class Scorer:
         except Unavailable as error:
             return [error] * len(tasks)
         rows: dict[AsyncEnv, list[int]] = {}
-        new: dict[AsyncEnv, set[Task]] = {}
-        parsed, responses = list(map(Task.parse, tasks)), list(responses)  # pandas would index them by label.
-        for row, task in enumerate(parsed):
-            rows.setdefault(env := self._source.find(task), []).append(row)
-            if task.digest and task not in self._checked:
-                new.setdefault(env, set()).add(task)
+        items = list(zip(map(Task.parse, tasks), responses, strict=True))
+        for row, (task, _) in enumerate(items):
+            rows.setdefault(self._source.find(task), []).append(row)
         outcomes: dict[int, SignalBundle | EnvwireError] = {}
-        unchecked: dict[Task, EnvwireError] = {}
 
         async def score_rows(env: AsyncEnv) -> None:
-            items = [(parsed[row].task, responses[row], parsed[row].seed) for row in rows[env]]
-            outcomes.update(zip(rows[env], await with_retries(env.score_many, items), strict=True))
+            scored = await with_retries(functools.partial(_score_many, env), [items[row] for row in rows[env]])
+            outcomes.update(zip(rows[env], scored, strict=True))
 
-        async def check(env: AsyncEnv) -> None:
-            async for task, messages in openings(env, new[env]):
-                if isinstance(messages, EnvwireError):
-                    unchecked[task] = messages
-                else:
-                    task.check(env.spec, messages)
-                    self._checked.add(task)
-
-        await asyncio.gather(*map(check, new), *map(score_rows, rows))
-        if unchecked:
-            outcomes |= {row: unchecked[task] for row, task in enumerate(parsed) if task in unchecked}
+        await asyncio.gather(*map(score_rows, rows))
         return self._scores([outcomes[row] for row in range(len(tasks))])
 
     def _scores(self, outcomes: list[SignalBundle | EnvwireError]) -> list[Score | EnvwireError]:
@@ -98,3 +85,20 @@ class Scorer:
             for key, outcome in distinct.items()
         }
         return [scores[id(outcome)] for outcome in outcomes]
+
+
+async def _score_many(env: AsyncEnv, items: list[tuple[Task, str | Action]]) -> list[SignalBundle | EnvwireError]:
+    """Checks the opening of the very episode that is graded. Another reset may cost much, or have side effects."""
+    requests = [ScoreWithOpening(env.spec, task.task, response, task.seed) for task, response in items]
+    await env.send(requests)
+    outcomes: list[SignalBundle | EnvwireError] = []
+    checked: set[tuple[str | None, str, bytes]] = set()
+    for (task, _), request in zip(items, requests, strict=True):
+        outcome = request.outcome
+        if not isinstance(outcome, EnvwireError):
+            outcome, text, details = outcome
+            if task.digest and (task.digest, text, details) not in checked:
+                task.check(env.spec, wire.read_observation(text, details).messages)
+                checked.add((task.digest, text, details))
+        outcomes.append(outcome)
+    return outcomes

@@ -129,6 +129,21 @@ class Score(Reset):
         return wire.read_rewards(rewards)
 
 
+class ScoreWithOpening(Score):
+    """Its result is the rewards, and the episode's opening as `wire.read_observation` takes it."""
+
+    has_details = True
+
+    def details(self) -> pb.CallDetails:
+        details = super().details()
+        details.with_opening = True
+        return details
+
+    def read(self, reply: frames.Reply, replica: str) -> Any:
+        _, _, _, text, rewards, _, _, details = reply
+        return wire.read_rewards(rewards), text, details
+
+
 class StateRequest(Request):
     call_id = 0
 

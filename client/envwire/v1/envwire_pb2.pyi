@@ -1239,12 +1239,15 @@ class CallDetails(_message.Message):
     HISTORY_FIELD_NUMBER: _builtins.int
     CALL_ID_FIELD_NUMBER: _builtins.int
     RESENT_FIELD_NUMBER: _builtins.int
+    WITH_OPENING_FIELD_NUMBER: _builtins.int
     call_id: _builtins.int
     """As in StepRequest."""
     resent: _builtins.bool
     """An earlier try of this call may have run. With BRANCHING_NONE it then gets the stored result or
     STATE_LOST, and never runs twice.
     """
+    with_opening: _builtins.bool
+    """For SCORE: the reply also holds the observation that the episode opened with."""
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
         """The Action's."""
@@ -1260,10 +1263,11 @@ class CallDetails(_message.Message):
         history: _abc.Iterable[Global___Action] | None = ...,
         call_id: _builtins.int = ...,
         resent: _builtins.bool = ...,
+        with_opening: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "history", b"history", "resent", b"resent", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "history", b"history", "resent", b"resent", "tool_calls", b"tool_calls", "with_opening", b"with_opening"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

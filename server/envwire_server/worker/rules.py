@@ -65,7 +65,9 @@ class Rules:
 
     async def _score(self, call: Call) -> Draft:
         began, at, to = time.monotonic(), call.at, call.to
-        await self._engine.reset(at)
+        text, _, _, _, details = await self._engine.reset(at)
+        if not call.details.with_opening:
+            text, details = "", b""
         _check_step(at, to)
         await self._pace.take_turns(began)
         to.results = at.results
@@ -74,7 +76,7 @@ class Rules:
             self._engine.release(to)
             if to.step != self._spec.max_steps:
                 raise InvalidRequest(f"one action did not end this episode of {self._spec.name!r}; use reset and step")
-        return call.id, 0, b"", "", rewards, flags, info, b""
+        return call.id, 0, b"", text, rewards, flags, info, details
 
     async def _checkpoint(self, call: Call) -> Draft:
         if not call.at.ended:

@@ -13,7 +13,7 @@ from envwire.training import Score, Scorer, Task, dataset, openrlhf, trl, verl
 from envwire.training.trl.environments import finish
 from tests.client.training.chat_models import encode, tokenizer_for
 from tests.client.training.environments import MUSINGS, id_of
-from tests.support import serve
+from tests.support import sample, serve
 
 RIGHT = Score(1.5, {"correct": 1.0, "format": 1.0, "length": 4.0}, {"correct": 1.0, "format": 0.5, "length": 0.0})
 
@@ -77,6 +77,16 @@ def test_a_changed_question_is_refused_where_the_fingerprint_misses_it(tmp_path)
             Scorer(env).score(tasks, ["So."])
         path.unlink()
         assert isinstance(Scorer(env).score(tasks, ["So."])[0], EnvironmentFailed)
+
+
+@pytest.mark.parametrize("branching", ["replay", "none"])
+def test_checking_an_opening_takes_no_reset_of_its_own(branching, tmp_path):
+    options = {"branching": branching, "length": 1, "journal": str(journal := tmp_path / "journal")}
+    with envwire.make(sample("Walk"), runtime="inline", **options) as env:
+        tasks = [*dataset(env, 2)["task"]] * 2
+        journal.write_text("")
+        assert {type(score) for score in Scorer(env).score(tasks, ["a"] * 4)} == {Score}
+        assert journal.read_text().splitlines() == ["reset", "step a", "close"] * 4
 
 
 def test_a_data_set_outlasts_new_weights_and_signals(sums):
