@@ -86,3 +86,10 @@ def test_an_outage_inside_a_call_is_not_retried(served, tmp_path):
     with Client(server.address) as client, pytest.raises(EnvironmentFailed, match="the service is down"):
         client.env("single").score(0, f"outage {tmp_path / 'over'}")
     assert journal.read_text().count("step") == 1
+
+
+def test_each_score_of_a_batch_closes_its_instance_before_the_next_begins(tmp_path):
+    options = {"branching": "none", "length": 1, "journal": str(journal := tmp_path / "journal")}
+    with serve(catalogue=catalogue_of(walk=("Walk", options)), workers=1) as server, Client(server.address) as client:
+        client.env("walk").score_many([(0, "a")] * 50)
+        assert journal.read_text().splitlines()[:147] == ["reset", "step a", "close"] * 49

@@ -63,9 +63,7 @@ class Worker:
                 if time.monotonic() > next_sweep:
                     next_sweep = time.monotonic() + _IDLE_SECONDS
                     self._sweep(stepper)
-                for chore in stepper.chores():
-                    self._board[PULSE] += 1
-                    self._drive(NOBODY, chore)
+                self._do_chores(stepper)
                 self._board[link.LEASES] = len(stepper.cache.leases) + len(self._tasks) + len(self._paused)
                 self._receive()
         self._finish(stepper)
@@ -129,7 +127,14 @@ class Worker:
         # Admitting all before running any keeps each loop's code in the processor's cache.
         for ticket, work in enumerate(list(map(stepper.answer, calls)), first_ticket):
             self._drive(ticket, work)
+            if not self._may_wait:  # Or a batch of scores would keep a session open at an outside service for each.
+                self._do_chores(stepper)
         self._outbox.ring()
+
+    def _do_chores(self, stepper: Stepper) -> None:
+        for chore in stepper.chores():
+            self._board[PULSE] += 1
+            self._drive(NOBODY, chore)
 
     def _resume_paused(self, seconds: float) -> None:
         """For about as long as the new calls have just taken, so that neither starves the other."""
