@@ -12,7 +12,6 @@ from envwire_adapters.grading.choices import LETTER, is_same_choice, picked
 from envwire_adapters.grading.notation import bare, formulas, same_spelling, tidy, without_dollars
 from envwire_adapters.grading.phrasing import (
     HEDGE,
-    breaks_off,
     is_doubtful,
     named_in,
     sentences,
@@ -96,8 +95,6 @@ class Comparison:
         if statement := stated(reply):
             return self.accepts(statement)
         kind = self.kind
-        if kind is Kind.NUMBER and breaks_off(reply):
-            return False
         if kind is Kind.NUMBER and not (read_quantity(reply) or _is_formula(reply)):
             number = last_number(reply, self.question)
             return number is not None and self._equals(number, kind)

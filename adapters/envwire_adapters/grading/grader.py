@@ -13,7 +13,7 @@ from envwire_adapters.grading.choices import LETTERS, picked
 from envwire_adapters.grading.comparison import Comparison
 from envwire_adapters.grading.extraction import after_open_tag, last_marked, without_reasoning
 from envwire_adapters.grading.notation import tidy
-from envwire_adapters.grading.phrasing import corrected_to
+from envwire_adapters.grading.phrasing import breaks_off, corrected_to, stated
 from envwire_adapters.grading.quantities import read_quantity
 
 _READ_CHARACTERS = 4000
@@ -67,6 +67,8 @@ def grade(
     text = tidy(written) or written.strip()
     if not text:
         return _WRONG
+    if marked is None and not choices and breaks_off(reply) and all(map(read_quantity, golds)) and not stated(text):
+        return _WRONG  # Its last number is only a step of the working.
     ends_in_mark = marked is not None and marked.isalnum() and reply.endswith((f" {marked}", f">{marked}</answer>"))
     if ends_in_mark and text in golds:
         return _RIGHT

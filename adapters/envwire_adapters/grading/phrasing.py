@@ -36,10 +36,11 @@ _CORRECTION = re.compile(
 )
 _CUES = ("answer is", "it is", "it's", "i mean", "should be", "must be")
 _LAST_WORD = re.compile(
-    r"(?<!said )\b(?:(?:answer|it|that) (?:should|must) be|answer is|it is|it's|i meant?)(?: actually)?:? "
+    r"\b(?:(?:answer|it|that) (?:should|must) be|answer is|it is|it's|i meant?)(?: actually)?:? "
     r"([^.!?,;()\n]+(?:[.,]\d+)*)[.!)]*$",
     re.IGNORECASE,
 )
+_NOT_OWN_VIEW = re.compile(r", if |\b(?:said|(?:many|some|people) (?:say|think)) (?:that )?(?:it|the)\b", re.IGNORECASE)
 _BREAKS_OFF = re.compile(r"(?: (?:the|to|by|of|and|we|is|then|so|that|which|need|multiply|divide)|[=+,:(])\s*\Z")
 
 _STATEMENT = re.compile(
@@ -51,7 +52,7 @@ _STATEMENT = re.compile(
 _JSON_FIELD = re.compile(r'"(?:final_)?answer": ?(?:"([^"\n]+)"|([\w.+-]+))\s*[,}]', re.IGNORECASE)
 _AFTERWORD = re.compile(
     r"(?<=[.!])(?<!\b[SM]t\.)(?<!\b[DM]r\.) |\n| (?=\((?!\w+, \w+[,)]))| - (?=[a-z]{2})"
-    r"|, (?=(?:which|not)\b|the (?:(?! and )[^,\n]){1,80}$)"
+    r"|, (?=(?:which|not)\b|the (?:(?! (?:and|is|are|was|were|would be)\b)[^,\n$=]){1,80}$)"
     r"| (?=(?:because|since|as)\b(?! well))|(?:(?<=^yes)|(?<=^no)), ",
     re.IGNORECASE,
 )
@@ -107,11 +108,11 @@ def corrected_to(reply: str) -> str | None:
     ending = " ".join(sentences(tidy(ending))[-2:])
     correction = _CORRECTION.search(ending)
     last_word = correction and _LAST_WORD.search(ending, correction.start())
-    return bare(last_word[1]) if last_word and ", if " not in ending else None
+    return bare(last_word[1]) if last_word and not _NOT_OWN_VIEW.search(ending) else None
 
 
 def breaks_off(reply: str) -> bool:
-    """Whether it stops in mid-sentence, as at a limit of tokens."""
+    """Whether it stops in mid-sentence, as at a limit of tokens. A tidy reply has lost the stop that tells."""
     return _BREAKS_OFF.search(reply[-20:]) is not None
 
 

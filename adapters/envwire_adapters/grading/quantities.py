@@ -95,7 +95,7 @@ ALTERATION = re.compile(
     | (?:\ ?(?!(?:in|on|at|by|of|for|from|with|after|over|per|every|each)\b)[°A-Za-z]+\b)?\ (?:
         below\ zero | onwards? | at\ (?:most|least) | \(in\ (?:{"|".join(_SCALES)})s\)
       | (?:grand|mil|[mb]n|and\ (?:up|above|below|over|under|more|later|earlier))\b(?![\ -]\w)
-      | (?:(?:and|(?<=\d\ )to|point|remainder|out\ of)\ )?(?:{_SPELT})\b(?!-)
+      | (?:(?:and|(?<=\d\ )to|point|remainder|out\ of)\ )?(?:{_SPELT})\b(?!-|\ way)
       | (?:times|over)\ [b-z]\b
     )
     """,
