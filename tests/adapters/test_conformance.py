@@ -38,7 +38,7 @@ def passed(id, **options):
         pytest.param("gymnasium/Blackjack-v1", {}, REPEATS, marks=slow),
         pytest.param("gymnasium/CartPole-v1", {}, REPEATS, marks=slow),
         pytest.param("gymnasium/Taxi-v4", {}, BRANCHES, marks=slow),
-        ("reasoning_gym/leg_counting", {"size": 20, "seed": 1}, GRADES),
+        pytest.param("reasoning_gym/leg_counting", {"size": 20, "seed": 1}, GRADES, marks=slow),
         pytest.param("reasoning_gym/countdown", {"size": 20, "seed": 1}, GRADES, marks=slow),
     ],
 )

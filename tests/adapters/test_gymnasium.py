@@ -170,7 +170,7 @@ def test_taxi_can_be_solved_from_its_text_alone():
 
 
 def test_frozen_lake_says_its_goal_its_actions_and_where_you_are():
-    with envwire.make("gymnasium/FrozenLake-v1", is_slippery=False) as env:
+    with inline("FrozenLake-v1", is_slippery=False) as env:
         opening = env.reset().observation.text
         assert "from S to G" in opening
         assert "left (0), down (1), right (2), up (3)" in opening
