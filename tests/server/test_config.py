@@ -6,7 +6,7 @@ import envwire
 from envwire import Client, InvalidRequest
 from envwire_server import keys
 from envwire_server.config import load_config
-from tests.support import serve
+from tests.support import ROOT, serve
 
 
 def load(tmp_path, text, **flags):
@@ -57,8 +57,9 @@ def test_a_file_in_the_place_of_an_id_is_told_its_adapter(tmp_path, monkeypatch)
             load_config([file])
 
 
-def test_a_class_may_be_named_by_its_file():
-    with envwire.make("python/./tests/environments.py:Countdown", runtime="inline") as env:
+@pytest.mark.parametrize("folder", [".", ROOT], ids=["relative", "full"])
+def test_a_class_may_be_named_by_its_file(folder):
+    with envwire.make(f"python/{folder}/tests/environments.py:Countdown", runtime="inline") as env:
         assert env.reset().observation.text == "3 left"
 
 

@@ -21,7 +21,7 @@ def split(id: str) -> tuple[str, str]:
             example = f"python/{file}:MyEnv" if file.endswith(".py") else f"huggingface/{file}"
         raise InvalidRequest(f"{id!r} is not an id: write adapter/name, as in {example}. `envwire list` has more.")
     if adapter == "python" and ".py:" in name:
-        name = name.removeprefix("./").replace(".py:", ":").replace("/", ".")
+        name = os.path.relpath(name).replace(".py:", ":").replace("/", ".")
     return adapter, name
 
 
