@@ -159,9 +159,9 @@ def test_a_killed_fork_costs_nothing_and_ended_forks_are_reaped(client, server):
 def test_a_deep_state_continues_elsewhere_though_its_replay_outlasts_the_timeout():
     catalogue = catalogue_of(counter=("Counter", {}))
     with serve(catalogue=catalogue, workers=1) as first, Client(first.address) as client:
-        stored = walk(client.env("counter"), ["sleep 0.1"] * 25 + [""] * 1475)[-1].to_bytes()
+        stored = walk(client.env("counter"), ["sleep 0.1"] * 25 + [""] * 1075)[-1].to_bytes()
     with serve(catalogue=catalogue, workers=1, timeout=2) as second, Client(second.address) as client:
-        assert client.env("counter").step(State.from_bytes(stored), "").next_state.observation.text == "1501"
+        assert client.env("counter").step(State.from_bytes(stored), "").next_state.observation.text == "1101"
 
 
 async def test_other_calls_run_during_a_replay():
