@@ -84,6 +84,17 @@ def test_modules_and_paths_are_found_beside_the_catalogue(tmp_path):
     assert said == [f"{tmp_path}/words.txt", f"{tmp_path}/words.txt", "a.b", f"{tmp_path}/docs", "test"]
 
 
+def test_a_module_beside_the_catalogue_wins_over_one_in_the_working_directory(tmp_path):
+    (beside := tmp_path / "catalogue").mkdir()
+    (tmp_path / "mine.py").write_text("raise RuntimeError")
+    (beside / "mine.py").write_text("from tests.environments import Countdown")
+    (beside / "envs.toml").write_text('envs.a.id = "python/mine:Countdown"')
+    as_the_script = {"PYTHONSAFEPATH": "1", "PYTHONPATH": str(ROOT)}  # `python -m` adds the working directory.
+    with serve(config=beside / "envs.toml", workers=1, cwd=tmp_path, env=as_the_script) as server:
+        with Client(server.address) as client:
+            assert client.env("a").reset().observation.text == "3 left"
+
+
 def test_without_a_key_one_is_made_once_and_kept_private(tmp_path, monkeypatch):
     monkeypatch.delenv("ENVWIRE_KEY")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))

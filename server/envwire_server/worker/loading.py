@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import inspect
 import operator
+import os
 import pickle
 import sys
 from collections.abc import Callable, Coroutine, Iterator, Sized
@@ -38,8 +39,10 @@ class Blueprint:
 
     def __init__(self, entry: Entry, run_async: Callable[[Coroutine[Any, Any, Any]], object]) -> None:
         adapter, name = adapters.split(entry.id)
-        if entry.folder and entry.folder not in sys.path:  # A file there must not shadow an adapter's library.
-            sys.path.insert(0 if adapter == "python" else len(sys.path), entry.folder)
+        if entry.folder and adapter == "python" and sys.path[0] != entry.folder:
+            sys.path[:0] = [entry.folder, os.getcwd()]  # Or `plugins` would put the working directory first.
+        elif entry.folder and entry.folder not in sys.path:
+            sys.path.append(entry.folder)  # A file there must not shadow an adapter's library.
         self._factory = adapters.find(adapter, name, entry.folder)
         entry, self.additions = split_off(entry, self._factory)
         plugins.check_options(self._factory, entry.options)

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 
 class Additions:
-    def __init__(self, tables: dict[str, SignalTable], attempts: int | None, folder: str | None) -> None:
+    def __init__(self, tables: dict[str, SignalTable], attempts: int | None) -> None:
         self._tables, self.attempts = tables, attempts
         self.new_names = tuple(name for name, table in tables.items() if table.is_new)
         self.weights = {name: t.weight for name, t in tables.items() if not t.is_new and t.weight is not None}
-        self.functions = {name: Function(name, t, folder) for name, t in tables.items() if t.function is not None}
+        self.functions = {name: Function(name, t) for name, t in tables.items() if t.function is not None}
         self.judges = [_judge(name, table) for name, table in tables.items() if table.judge is not None]
         self.waits = bool(self.judges) or any(function.is_async for function in self.functions.values())
 
@@ -68,7 +68,7 @@ def split_off(entry: Entry, factory: Callable[..., Any]) -> tuple[Entry, Additio
     signals, count = (None if name in named else options.pop(name, None) for name in ("signals", "attempts"))
     tables = {} if signals is None else read_tables(signals)
     count = None if count is None else attempts.check_count(count)
-    additions = Additions(tables, count, entry.folder) if tables or count else None
+    additions = Additions(tables, count) if tables or count else None
     return dataclasses.replace(entry, options=options), additions
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable
 from typing import Any, SupportsFloat
 
@@ -12,10 +11,10 @@ from envwire_server.worker.added.tables import SignalTable
 
 
 class Function:
-    def __init__(self, name: str, table: SignalTable, folder: str | None) -> None:
+    def __init__(self, name: str, table: SignalTable) -> None:
         self.name, self._table = name, table
         given = table.function
-        self.call: Callable[..., Any] = _import(name, given, folder) if isinstance(given, str) else given
+        self.call: Callable[..., Any] = _import(name, given) if isinstance(given, str) else given
         try:
             inspect.signature(self.call).bind("turn")
         except (TypeError, ValueError):
@@ -43,9 +42,7 @@ class Function:
         return Signal(self.name, self._table.type or answer.reward_type, answer.reward, weight, answer.feedback)
 
 
-def _import(name: str, path: str, folder: str | None) -> Any:
-    if folder and folder not in sys.path:
-        sys.path.insert(0, folder)
+def _import(name: str, path: str) -> Any:
     try:
         return plugins.load_attribute(path)
     except InvalidRequest as error:
