@@ -196,7 +196,8 @@ def test_runs_of_one_model_are_told_apart_and_unlike_runs_are_flagged(page, tmp_
 
 def test_bad_input_is_explained_and_nothing_is_lost(tmp_path):
     run = store(tmp_path / "run", [answered(0, True)])
-    assert write_report([tmp_path], out := tmp_path / "report.html") == 1  # A folder of runs stands for them.
+    out = tmp_path / "report.html"
+    assert write_report([tmp_path], out) == 1  # A folder of runs stands for them.
     whole = out.read_bytes()
     with pytest.raises(InvalidRequest, match="give the --out folder of a run"):
         write_report([tmp_path / "missing"], out)
