@@ -15,6 +15,8 @@ DEBIAN_PACKAGES := bubblewrap chromium default-jre-headless docker.io haproxy ip
 	golang-github-golang-protobuf-1-5-dev golang-google-grpc-dev golang-google-protobuf-dev
 
 export PATH := $(PATH):$(PROGRAMS)/bin
+# The tests start hundreds of interpreters, which would each compile envwire again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo test test-integration test-slow soak sweep lint format proto lock install bench bench-adapters system-packages
 .PRECIOUS: .tools/suites/%/.installed
