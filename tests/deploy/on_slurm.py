@@ -67,7 +67,7 @@ def main(folder):
     with Client(file.read_text(), retry_seconds=180) as client:
         load = Load(client.env(TRAIL), 20)
         with load.in_background() as until:
-            until(lambda: set(load.ports) == ports)
+            until(lambda: len(load.steps) == 2)
             listeners = [each for each in psutil.net_connections() if each.status == psutil.CONN_LISTEN]
             psutil.Process(next(each.pid for each in listeners if each.laddr.port in ports)).kill()
             until(lambda: len(load.steps) == 3 and set(load.ports) == ports)
