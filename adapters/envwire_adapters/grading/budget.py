@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import fcntl
+import functools
 import gc
 import importlib
 import os
@@ -11,6 +12,7 @@ import pickle
 import resource
 import signal
 import stat
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
@@ -78,7 +80,8 @@ class _Helper:
         self.connection, far_end = Pipe()
         far_lifeline, self.lifeline = Pipe(duplex=False)
         with far_end, far_lifeline:
-            self.pid = os.fork()
+            with _fork_lock(os.getpid()):
+                self.pid = os.fork()
             if self.pid == 0:
                 self.disconnect()
                 _serve(far_end, far_lifeline, function, args, seconds)
@@ -105,6 +108,12 @@ class _Helper:
 
 _running: set[_Helper] = set()
 _idle: dict[str | None, list[_Helper]] = {}  # Threads share these lists by `pop` and `append` alone.
+
+
+@functools.cache
+def _fork_lock(pid: int) -> threading.Lock:
+    """filelock, which `datasets` uses, refuses a fork while another thread forks. A child must not inherit it held."""
+    return threading.Lock()
 
 
 def _resume(name: str | None, view: object, args: tuple[Any, ...], seconds: float) -> _Helper | None:
