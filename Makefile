@@ -100,7 +100,7 @@ $(VENV)/.runnable: pyproject.toml requirements.lock | $(BIN)/uv
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock --editable .
 	@# Only for the chat templates in its wheel, which the parsers' tests read. It is never imported.
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps trl==1.21.0
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --python-version 3.11 trl==1.21.0
 	touch $@
 
 $(PEERS)/.installed: benchmarks/requirements.txt | $(BIN)/uv
