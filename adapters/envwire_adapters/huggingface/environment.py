@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Literal, TypedDict, get_args, get_type_hints
 
 import msgspec
@@ -26,12 +26,11 @@ class Gold(TypedDict):
     answer: str | tuple[str, ...]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class QuestionAnswering(Environment[Gold]):
     """Task n is row n of a data set. docs/adapters/huggingface.md describes the options."""
 
-    source: str
-    _: KW_ONLY
+    source: str = field(kw_only=False)
     config: str | None = None
     split: str | None = None
     revision: str | None = None

@@ -60,11 +60,11 @@ def test_a_sample_holds_the_whole_episode(tmp_path):
 @pytest.mark.parametrize("cut", [0, 1, 50])
 def test_a_resume_runs_only_what_is_missing(tmp_path, cut):
     run(tmp_path, samples=2)
-    kept = b"\n".join(lines(tmp_path)[:3]) + b"\n"
+    kept, earlier = b"\n".join(lines(tmp_path)[:3]) + b"\n", list(read_samples(tmp_path))
     (tmp_path / "samples.jsonl").write_bytes(kept[: len(kept) - cut])
     assert run(tmp_path, samples=2).scored == 6
     assert keys(tmp_path) == [(task, number) for task in range(3) for number in range(2)]
-    assert lines(tmp_path)[:2] == kept.splitlines()[:2]
+    assert list(read_samples(tmp_path))[:2] == earlier[:2]
     assert run(tmp_path, policy=broken, samples=2).failed == 0
 
 
