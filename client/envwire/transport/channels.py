@@ -13,7 +13,7 @@ import grpc
 
 from envwire import limits, wire
 from envwire.errors import EnvwireError, InvalidRequest, Unauthenticated, Unavailable
-from envwire.transport import pem
+from envwire.transport import forks, pem
 from envwire.transport.settings import Credentials, host_and_port
 
 # Its fork handlers log at every fork, and now and then abort the child. A forked client uses a relay instead.
@@ -51,13 +51,19 @@ class Dialler:
         """`library` is `grpc` or `grpc.aio`. `authority` is the HOST:PORT that the address was resolved from."""
         name = self.given["tls_server_name"] or authority
         options = [*_OPTIONS, *((option, name) for option in _NAME_OPTIONS if name)]
-        if not self._uses_tls:
-            return library.insecure_channel(address, options)
-        return library.secure_channel(address, grpc.ssl_channel_credentials(self._roots, *self._identity), options)
+        if self._uses_tls:
+            credentials = grpc.ssl_channel_credentials(self._roots, *self._identity)
+            channel = library.secure_channel(address, credentials, options)
+        else:
+            channel = library.insecure_channel(address, options)
+        forks.grpc_objects.add(channel)
+        return channel
 
     def stream(self, channel: Any, *frames: Any) -> Any:
         """With no serialisers, frames pass as bytes."""
-        return channel.stream_stream(f"/{wire.SERVICE}/Stream")(*frames, metadata=self.metadata)
+        stream = channel.stream_stream(f"/{wire.SERVICE}/Stream")(*frames, metadata=self.metadata)
+        forks.grpc_objects.add(stream)
+        return stream
 
     @contextlib.contextmanager
     def opener(self, address: str, authority: str) -> Iterator[Any]:
