@@ -109,7 +109,7 @@ $(PEERS)/.installed: benchmarks/requirements.txt | $(BIN)/uv
 	touch $@
 
 # pip goes first for torch, as it honours a machine's setting for where the CPU build is.
-.tools/suites/%/.installed: tests/suites/%/requirements.txt | $(BIN)/uv
+.tools/suites/%/.installed: tests/suites/%/requirements.txt pyproject.toml | $(BIN)/uv
 	PATH="$$PATH:$(abspath $(NEW_PYTHON))/bin" $(BIN)/uv venv --quiet --clear \
 		--python "$$(cat $(<D)/.python-version 2>/dev/null || echo $(BIN)/python)" $(@D)
 	if torch=$$(grep '^torch==' $<); then $(BIN)/pip --python $(@D)/bin/python install --quiet $$torch; fi
