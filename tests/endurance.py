@@ -95,7 +95,8 @@ def assert_episodes_leave_nothing(server, env, actions, episodes=200, tasks=(0,)
     play(episodes)
     with contextlib.suppress(AssertionError):  # Instances are closed between calls, so a little later.
         eventually(lambda: footprint(server) <= allowed)
-    assert footprint(server) - allowed == {}
+    excess = footprint(server) - allowed
+    assert not excess, excess
     assert server.workers() == workers
 
 

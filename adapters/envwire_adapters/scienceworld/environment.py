@@ -1,6 +1,7 @@
 """An episode of ScienceWorld."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import scienceworld
@@ -64,7 +65,7 @@ class ScienceWorld(TextGame):
                 return Scene("That has broken the world.", _FAILED, over=True, info={**self._about, "score": _FAILED})
 
     def reference(self, task: int, seed: int) -> Sequence[str] | None:
-        with self._simulator.new_world().entered() as interface:
+        with closing(self._simulator.new_world()) as world, world.entered() as interface:
             interface.load(*self._tasks[task], self._simplifications, True)
             return self.if_in_time(list(interface.getGoldActionSequence()))
 
@@ -72,7 +73,8 @@ class ScienceWorld(TextGame):
         return ("look around", "inventory", "open door", "0", "go to hallway", "wait1")
 
     def close(self) -> None:
-        self._world = None
+        if self._world:
+            self._world.close()
         if self is self._prototype:
             self._simulator.close()
 
@@ -86,7 +88,7 @@ class ScienceWorld(TextGame):
         return Scene(text, score, over, score >= _SOLVED, admissible, {**self._about, "score": score})
 
     def _variations(self) -> Iterator[tuple[str, int]]:
-        with self._simulator.new_world().entered() as interface:
+        with closing(self._simulator.new_world()) as world, world.entered() as interface:
             for experiment in self._experiments:
                 assign(interface, "taskStr", experiment)  # All that the splits need of a load.
                 splits = [getattr(interface, f"getVariations{split}")() for split in _SPLITS[self._split]]

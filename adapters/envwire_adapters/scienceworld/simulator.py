@@ -64,7 +64,12 @@ class World:
     def fetch(self, lines: Any) -> list[str]:
         """A Java list in one round trip, where iterating over it would take one for each item."""
         with self._machine.reached() as java:
-            return list(java.String.join("\n", lines).splitlines())
+            text = java.String.join("\n", lines)
+        self._machine.free(lines)
+        return list(text.splitlines())
+
+    def close(self) -> None:
+        self._machine.free(self._interface)
 
 
 def assign(scala_object: Any, name: str, value: object) -> None:
@@ -103,6 +108,11 @@ class _Machine:
             raise
         except Py4JError as error:
             raise outage from error
+
+    def free(self, java_object: Any) -> None:
+        """Py4J's proxies are cycles, so Java would keep the object until Python next collects its garbage."""
+        if self.is_running():
+            self._gateway.detach(java_object)
 
     def close(self) -> None:
         self._gateway.shutdown()

@@ -96,12 +96,16 @@ def test_an_episode_outlives_its_jvm(served):
     assert texts([env.step(state, UNSTEADY[-1])]) == texts(results[-1:])
 
 
-def test_endurance(served):
+def test_random_actions_crash_nothing(served):
     server, env = served
     examples = [*UNSTEADY, "open door", "0", "move sink to agent", "eat agent", "move bowl to bowl", "reset task"]
     endurance.assert_survives_random_actions(server, env, examples)
-    # Java collects its garbage late.
-    endurance.assert_episodes_leave_nothing(server, env, ["focus on agent"], warm_up=5, megabytes=100)
+
+
+def test_java_lets_go_of_episodes_that_have_ended():
+    with endurance.served("scienceworld/all", simplifications="easy") as (server, env):
+        # Java's compiler is still at work, and takes memory for it. Keeping the worlds would take 160 MB.
+        endurance.assert_episodes_leave_nothing(server, env, ["focus on agent"], megabytes=70)
 
 
 def test_check_passes():
