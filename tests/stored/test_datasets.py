@@ -76,8 +76,9 @@ def test_trl_scores_it(env, load):
 
 async def test_verl_scores_it(load):
     with serve(catalogue=f'envs.renamed.id = "{ID}"', workers=1) as server:
+        settings = {"address": server.address, "opens_reasoning": False}
         scores = [
-            await verl.compute_score(row["data_source"], text, REFERENCES["verl.parquet"](row), address=server.address)
+            await verl.compute_score(row["data_source"], text, REFERENCES["verl.parquet"](row), **settings)
             for row, text in zip(load("verl.parquet"), RESPONSES, strict=True)
         ]
     assert [score["score"] for score in scores] == TOTALS

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 
 from envwire.errors import InvalidRequest
 from envwire.training.failures import or_raise
@@ -29,18 +28,13 @@ async def compute_score(
     """
     if not address:
         raise InvalidRequest("name the server with +reward.custom_reward_function.reward_kwargs.address=HOST:PORT")
+    if not isinstance(opens_reasoning, bool):  # A wrong guess would grade reasoning that was cut off as an answer.
+        raise InvalidRequest(
+            "use envwire's reward manager, or say whether the chat template writes <think> with "
+            "+reward.custom_reward_function.reward_kwargs.opens_reasoning=true or false"
+        )
     if opens_reasoning:
         solution_str = f"<think>{solution_str}"
-    elif opens_reasoning is None and "</think>" in solution_str and "<think>" not in solution_str:
-        _warn_of_template()
     (outcome,) = await _scorer_at(address).score_async([ground_truth], [solution_str])
     score = or_raise(outcome)
     return {"score": score.total, **score.logs()}
-
-
-@functools.cache
-def _warn_of_template() -> None:
-    logging.getLogger(__name__).warning(
-        "The chat template seems to write <think>, so reasoning that is cut off will be graded as an answer. Use "
-        "envwire's reward manager, or add +reward.custom_reward_function.reward_kwargs.opens_reasoning=true."
-    )

@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import pickle
 import threading
 from dataclasses import replace
@@ -210,21 +211,23 @@ async def test_trls_tools_lose_nothing_of_an_observation():
 
 async def test_verl_gets_the_same_keys_from_every_environment(address, client, sums):
     rows = [(reference(sums, 1), "7001"), (reference(client.env("vault"), 1), "4201")]
-    first, second = await asyncio.gather(*(verl.compute_score("", text, task, address=address) for task, text in rows))
+    compute_score = functools.partial(verl.compute_score, address=address, opens_reasoning=False)
+    first, second = await asyncio.gather(*(compute_score("", text, task) for task, text in rows))
     assert (first["score"], second["score"]) == (1.5, 1.0)
     assert first.keys() == second.keys()
     with pytest.raises(EnvironmentFailed):
-        await verl.compute_score("", "fail", rows[0][0], address=address)
+        await compute_score("", "fail", rows[0][0])
     with pytest.raises(InvalidRequest, match=r"reward_kwargs\.address"):
         await verl.compute_score("", "7001", rows[0][0])
 
 
-async def test_verls_function_is_told_that_the_template_opens_reasoning(address, client, caplog):
+async def test_verls_function_is_told_that_the_template_opens_reasoning(address, client):
     task, replies = reference(client.env("muses"), 1), MUSINGS["qwen3_5_think"]
     scores = [await verl.compute_score("", text, task, address=address, opens_reasoning=True) for text in replies]
-    assert ([score["score"] for score in scores], caplog.text) == ([0, 1], "")
-    await verl.compute_score("", replies[1], task, address=address)
-    assert "opens_reasoning=true" in caplog.text
+    assert [score["score"] for score in scores] == [0, 1]
+    for unclear in ({}, {"opens_reasoning": "false"}):
+        with pytest.raises(InvalidRequest, match="opens_reasoning=true or false"):
+            await verl.compute_score("", replies[0], task, address=address, **unclear)
 
 
 @pytest.mark.parametrize("template", MUSINGS)
