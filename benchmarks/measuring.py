@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks.processes import Client, Server, family_of, total
 from benchmarks.systems import System
-from benchmarks.trial import Tally, Trial
+from benchmarks.trial import IN_DOCKER, Tally, Trial
 
 
 @dataclass
@@ -44,7 +44,9 @@ def measure(
     release_clients()
     walls, client_cpus = zip(*(client.receive(10 * seconds) for client in clients), strict=True)
     spent = _Clocks(*(end - start for start, end in zip(before, _read_clocks(server), strict=True)))
-    figures = {"seconds": max(walls), "other_load_cores": max(spent.others, 0) / spent.wall} | _memory(server)
+    figures = {"seconds": max(walls)} | _memory(server)
+    if not (trial.serving and IN_DOCKER in trial.serving.arguments):  # Those workers would count as other load.
+        figures["other_load_cores"] = max(spent.others, 0) / spent.wall
     release_clients()
     tallies: list[Tally] = [client.receive() for client in clients]
 

@@ -86,7 +86,8 @@ def _summary(scenarios: Sequence[Scenario], results: Results) -> str:
     met = Counter(row.met(results) for scenario in scenarios for row in scenario.rows if row.target)
     lines = [f"- Targets: {met[True]} met, {met[False]} missed, {met[None]} without a verdict."]
 
-    loads = [run.figures["other_load_cores"] for runs in results.values() for run in runs if run.figures]
+    figures = [run.figures for runs in results.values() for run in runs]
+    loads = [each["other_load_cores"] for each in figures if "other_load_cores" in each]
     if loads:
         busy = sum(load > _QUIET_CORES for load in loads)
         warning = f" **Distrust the times**: {busy} of {len(loads)} windows had over {_QUIET_CORES}." if busy else ""

@@ -14,7 +14,7 @@ from benchmarks.drivers.episodes import Episodes
 from benchmarks.drivers.rollouts import Rollouts
 from benchmarks.systems import DM_ENV_RPC, ENVWIRE, MATH_VERIFY, OPENENV, OPENENV_PLAIN, System
 from benchmarks.systems.envwire import connect_blocking, connect_unary
-from benchmarks.trial import Serving, Trial
+from benchmarks.trial import IN_DOCKER, Serving, Trial
 from benchmarks.workloads import Echo, FrozenLake, Images, Large, Long, Score, ToolCalls
 from envwire.tools import FORMATS
 
@@ -294,7 +294,7 @@ def _containers() -> Scenario:
         return Scenario("containers", method, [], skipped_because="$ENVWIRE_IMAGE must name a worker image")
     rows = []
     for plain, environment in ((ECHO, envs.Shared), (PURE_ECHO, envs.PureEcho)):
-        contained = Trial(f"{plain.name} in Docker", plain.drive, _serving(environment, "--runtime=docker"))
+        contained = Trial(f"{plain.name} in Docker", plain.drive, _serving(environment, IN_DOCKER))
         rows.append(
             Row(contained.name, contained, RATE, Target("≥", 0.8), [Reading("processes", ENVWIRE, plain, RATE)])
         )

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from benchmarks.systems import System
 
+IN_DOCKER = "--runtime=docker"
+
 
 @dataclass
 class Tally:
