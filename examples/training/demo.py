@@ -39,12 +39,17 @@ WITHOUT_HINTS = 3 / 7
 WINDOW = 20  # Steps over which a win rate is averaged.
 
 
+def win_rates(state: TrainerState) -> list[float]:
+    return [log["reward"] for log in state.log_history if "reward" in log]
+
+
 class Progress(TrainerCallback):
     def on_log(
         self, args: GRPOConfig, state: TrainerState, control: object, logs: dict[str, float], **_: object
     ) -> None:
         if state.global_step % 50 == 0 and "reward" in logs:
-            print(f"  step {state.global_step}: won {logs['reward']:.0%} of the games", flush=True)
+            lately = statistics.fmean(win_rates(state)[-WINDOW:])
+            print(f"  step {state.global_step}: won {lately:.0%} of the recent games", flush=True)
 
 
 def tiny_model() -> tuple[LlamaForCausalLM, PreTrainedTokenizerFast]:
@@ -124,8 +129,7 @@ def train(steps: int, seed: int, kill_at: int | None = None) -> tuple[list[float
 
         trainer.model.get_input_embeddings().register_forward_pre_hook(kill_in_mid_episode)
         trainer.train()
-    rates = [log["reward"] for log in trainer.state.log_history if "reward" in log]
-    return rates, torch.nn.utils.parameters_to_vector(trainer.model.parameters())
+    return win_rates(trainer.state), torch.nn.utils.parameters_to_vector(trainer.model.parameters())
 
 
 def plot(calm: list[float], disturbed: list[float], kill_at: int, path: Path) -> None:
